@@ -1,0 +1,263 @@
+//! The bytes of a kernel's parameter, with a table of named slots.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Pointer, ScalarType};
+use crate::Operand;
+
+/// A Rust type that fills one slot.
+pub trait Scalar: Copy + fmt::Debug {
+    /// Its C type.
+    const TYPE: ScalarType;
+    /// Writes it to exactly as many bytes as it has.
+    fn write(self, bytes: &mut [u8]);
+    /// Reads it from exactly as many bytes as it has.
+    fn read(bytes: &[u8]) -> Self;
+}
+
+macro_rules! scalars {
+    ($($ty:ty => $variant:ident),+) => {$(
+        impl Scalar for $ty {
+            const TYPE: ScalarType = ScalarType::$variant;
+            fn write(self, bytes: &mut [u8]) {
+                bytes.copy_from_slice(&self.to_le_bytes());
+            }
+            fn read(bytes: &[u8]) -> Self {
+                Self::from_le_bytes(std::array::from_fn(|index| bytes[index]))
+            }
+        }
+    )+};
+}
+scalars!(u8 => U8, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f32 => F32, f64 => F64);
+
+impl Scalar for Pointer {
+    const TYPE: ScalarType = ScalarType::Pointer;
+    fn write(self, bytes: &mut [u8]) {
+        self.0.write(bytes);
+    }
+    fn read(bytes: &[u8]) -> Self {
+        Self(u64::read(bytes))
+    }
+}
+
+/// What a launch puts into a slot that a plan left unbound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The address of one of the caller's buffers.
+    Buffer(Operand),
+    /// The address of the workspace, plus this many bytes.
+    Workspace(u64),
+    /// The factor of the convolution, an f32.
+    Alpha,
+    /// The factor of the old output, an f32.
+    Beta,
+}
+
+/// A misuse of [`KernelArguments`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ArgumentError {
+    #[error("there is already a kernel argument named `{0}`")]
+    Duplicate(String),
+    #[error("there is no kernel argument named `{0}`")]
+    Unknown(String),
+    #[error("kernel argument `{0}` is already bound")]
+    AlreadyBound(String),
+    #[error("kernel argument `{0}` is unbound; bind it before the launch")]
+    Unbound(String),
+    #[error("kernel argument `{name}` has type {actual}, not {requested}")]
+    WrongType { name: String, actual: ScalarType, requested: ScalarType },
+}
+
+#[derive(Clone, Debug)]
+struct Record {
+    name: String,
+    ty: ScalarType,
+    offset: usize,
+    source: Option<Source>,
+}
+
+impl Record {
+    fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.ty.size()
+    }
+
+    fn expect<T: Scalar>(&self) -> Result<(), ArgumentError> {
+        if self.ty == T::TYPE {
+            return Ok(());
+        }
+        let name = self.name.clone();
+        Err(ArgumentError::WrongType { name, actual: self.ty, requested: T::TYPE })
+    }
+}
+
+/// Arguments packed by C's rules, with zeroed padding. A clone shares the slot table, so a launch
+/// copies only the bytes before it binds.
+#[derive(Clone, Debug, Default)]
+pub struct KernelArguments {
+    bytes: Vec<u8>,
+    records: Arc<Vec<Record>>,
+    /// Indices into `records`.
+    unbound: Vec<usize>,
+}
+
+impl KernelArguments {
+    /// No arguments.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends a slot that holds `value`.
+    pub fn append<T: Scalar>(&mut self, name: &str, value: T) -> Result<(), ArgumentError> {
+        self.check_new(name).map(|()| self.push(name, Some(value), None))
+    }
+
+    /// Appends a zeroed slot that must be bound before the launch.
+    pub fn append_unbound<T: Scalar>(&mut self, name: &str) -> Result<(), ArgumentError> {
+        self.check_new(name).map(|()| self.push::<T>(name, None, None))
+    }
+
+    /// Fills the unbound slot `name`.
+    pub fn bind<T: Scalar>(&mut self, name: &str, value: T) -> Result<(), ArgumentError> {
+        let Some(at) = self.unbound.iter().position(|&i| self.records[i].name == name) else {
+            let known = self.check_new(name).is_err();
+            let error = if known { ArgumentError::AlreadyBound } else { ArgumentError::Unknown };
+            return Err(error(name.to_owned()));
+        };
+        let record = &self.records[self.unbound[at]];
+        record.expect::<T>()?;
+        value.write(&mut self.bytes[record.range()]);
+        self.unbound.remove(at);
+        Ok(())
+    }
+
+    /// Fills every unbound slot of type `T` for whose [`Source`] `value` has an answer.
+    pub fn bind_sources<T: Scalar>(&mut self, value: impl Fn(Source) -> Option<T>) {
+        self.unbound.retain(|&index| {
+            let record = &self.records[index];
+            let value = record.source.filter(|_| record.ty == T::TYPE).and_then(&value);
+            value.map(|value| value.write(&mut self.bytes[record.range()])).is_none()
+        });
+    }
+
+    /// The size in bytes, whether or not every slot is bound.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The bytes to launch with; an error while a slot is unbound.
+    pub fn bytes(&self) -> Result<&[u8], ArgumentError> {
+        match self.unbound.first() {
+            Some(&index) => Err(ArgumentError::Unbound(self.records[index].name.clone())),
+            None => Ok(&self.bytes),
+        }
+    }
+
+    /// The slots in order, without the padding.
+    pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot<'_>> + Clone {
+        self.records.iter().enumerate().map(|(index, record)| Slot {
+            record,
+            bytes: &self.bytes[record.range()],
+            bound: !self.unbound.contains(&index),
+        })
+    }
+
+    fn check_new(&self, name: &str) -> Result<(), ArgumentError> {
+        match self.records.iter().any(|record| record.name == name) {
+            true => Err(ArgumentError::Duplicate(name.to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn pad_to(&mut self, alignment: usize) {
+        self.bytes.resize(self.bytes.len().next_multiple_of(alignment), 0);
+    }
+
+    pub(super) fn push<T: Scalar>(&mut self, name: &str, value: Option<T>, source: Option<Source>) {
+        self.pad_to(T::TYPE.size());
+        let record = Record { name: name.to_owned(), ty: T::TYPE, offset: self.size(), source };
+        self.bytes.resize(record.range().end, 0);
+        match value {
+            Some(value) => value.write(&mut self.bytes[record.range()]),
+            None => self.unbound.push(self.records.len()),
+        }
+        Arc::make_mut(&mut self.records).push(record);
+    }
+}
+
+/// One line for each slot and each run of padding.
+impl fmt::Display for KernelArguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let padding = |f: &mut fmt::Formatter<'_>, from: usize, to: usize| match from < to {
+            true => writeln!(f, "[{from}..={}] <padding>", to - 1),
+            false => Ok(()),
+        };
+        let mut end = 0;
+        for slot in self.slots() {
+            padding(f, end, slot.offset())?;
+            end = slot.record.range().end;
+            writeln!(f, "[{}..={}] {slot}", slot.offset(), end - 1)?;
+        }
+        padding(f, end, self.size())
+    }
+}
+
+/// One named argument.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot<'a> {
+    record: &'a Record,
+    bytes: &'a [u8],
+    bound: bool,
+}
+
+impl<'a> Slot<'a> {
+    /// Its name, such as `input.strides[2]`.
+    pub fn name(&self) -> &'a str {
+        &self.record.name
+    }
+
+    /// Its offset in bytes.
+    pub fn offset(&self) -> usize {
+        self.record.offset
+    }
+
+    /// Its bytes; zeros while it is unbound.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Its bytes in memory order, as hexadecimal digits.
+    pub fn hex(&self) -> String {
+        self.bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Its value; an error if it is unbound or of another type.
+    pub fn get<T: Scalar>(&self) -> Result<T, ArgumentError> {
+        self.record.expect::<T>()?;
+        match self.bound {
+            true => Ok(T::read(self.bytes)),
+            false => Err(ArgumentError::Unbound(self.name().to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Slot<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.bound {
+            return write!(f, "{}: <unbound>", self.name());
+        }
+        let value = match self.record.ty {
+            ScalarType::U8 => u8::read(self.bytes).to_string(),
+            ScalarType::I32 => i32::read(self.bytes).to_string(),
+            ScalarType::U32 => u32::read(self.bytes).to_string(),
+            ScalarType::I64 => i64::read(self.bytes).to_string(),
+            ScalarType::U64 => u64::read(self.bytes).to_string(),
+            ScalarType::F32 => f32::read(self.bytes).to_string(),
+            ScalarType::F64 => f64::read(self.bytes).to_string(),
+            ScalarType::Pointer => format!("{:#x}", u64::read(self.bytes)),
+        };
+        write!(f, "{}: {} ({value})", self.name(), self.hex())
+    }
+}

@@ -1,0 +1,236 @@
+//! The C types of kernel arguments, and the macro that derives them from a Rust struct.
+
+use std::fmt::{self, Debug};
+
+use super::{KernelArguments, Scalar, Source};
+
+/// A C type without parts. It displays as its name in the kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[allow(missing_docs, reason = "each is the Rust type of the same name")]
+pub enum ScalarType {
+    U8,
+    I32,
+    U32,
+    I64,
+    U64,
+    F32,
+    F64,
+    #[strum(to_string = "void*")]
+    Pointer,
+}
+
+impl ScalarType {
+    /// Its size, which is also its alignment.
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 | Self::Pointer => 8,
+        }
+    }
+}
+
+/// The type of a member.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// A number or a pointer.
+    Scalar(ScalarType),
+    /// An element type and a length.
+    Array(Box<Type>, usize),
+    /// Another struct.
+    Struct(StructType),
+}
+
+impl Type {
+    /// C's `sizeof`.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Scalar(scalar) => scalar.size(),
+            Self::Array(element, length) => element.size() * length,
+            Self::Struct(inner) => inner.size,
+        }
+    }
+
+    /// C's `alignof`.
+    pub fn alignment(&self) -> usize {
+        match self {
+            Self::Scalar(scalar) => scalar.size(),
+            Self::Array(element, _) => element.alignment(),
+            Self::Struct(inner) => inner.alignment,
+        }
+    }
+}
+
+/// A member of a struct. It displays as its C++ declaration.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    /// Its name.
+    pub name: &'static str,
+    /// Its type.
+    pub ty: Type,
+    /// Its offset in bytes.
+    pub offset: usize,
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut ty, mut declarator) = (&self.ty, self.name.to_owned());
+        loop {
+            match ty {
+                Type::Scalar(scalar) => return write!(f, "{scalar} {declarator};"),
+                Type::Struct(inner) => return write!(f, "{} {declarator};", inner.name),
+                Type::Array(element, length) => {
+                    (ty, declarator) = (element, format!("{declarator}[{length}]"));
+                }
+            }
+        }
+    }
+}
+
+/// A struct, laid out by C's rules.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StructType {
+    /// Its name in Rust and in C++.
+    pub name: &'static str,
+    /// Its members in order.
+    pub members: Vec<Member>,
+    /// Its size, with the padding at its end.
+    pub size: usize,
+    /// The largest alignment of a member.
+    pub alignment: usize,
+}
+
+impl StructType {
+    /// Lays `members` out in order.
+    pub fn new(name: &'static str, members: Vec<(&'static str, Type)>) -> Self {
+        let alignment = members.iter().map(|(_, ty)| ty.alignment()).max().unwrap_or(1);
+        let mut end = 0_usize;
+        let place = |(name, ty): (&'static str, Type)| {
+            let offset = end.next_multiple_of(ty.alignment());
+            end = offset + ty.size();
+            Member { name, ty, offset }
+        };
+        let members = members.into_iter().map(place).collect();
+        Self { name, members, size: end.next_multiple_of(alignment), alignment }
+    }
+
+    /// Appends the structs that this one contains and then itself, skipping those already listed:
+    /// the order in which C++ must declare them.
+    pub fn declare_into<'a>(&'a self, declared: &mut Vec<&'a Self>) {
+        for member in &self.members {
+            let mut ty = &member.ty;
+            while let Type::Array(element, _) = ty {
+                ty = element;
+            }
+            if let Type::Struct(inner) = ty {
+                inner.declare_into(declared);
+            }
+        }
+        if !declared.contains(&self) {
+            declared.push(self);
+        }
+    }
+}
+
+/// A Rust value that can be a member of a kernel's parameter.
+pub trait Argument {
+    /// Its C type.
+    fn ty() -> Type;
+
+    /// Appends its scalars as slots whose names start with `name`.
+    fn pack_into(&self, name: &str, packed: &mut KernelArguments);
+}
+
+/// A whole kernel parameter.
+pub trait KernelStruct: Debug + Send + Sync {
+    /// Its bytes, with a slot for each scalar; those known only at launch are unbound.
+    fn pack(&self) -> KernelArguments;
+}
+
+impl<T: Argument + Debug + Send + Sync> KernelStruct for T {
+    fn pack(&self) -> KernelArguments {
+        let mut packed = KernelArguments::new();
+        self.pack_into("", &mut packed);
+        packed
+    }
+}
+
+impl<T: Scalar> Argument for T {
+    fn ty() -> Type {
+        Type::Scalar(T::TYPE)
+    }
+
+    fn pack_into(&self, name: &str, packed: &mut KernelArguments) {
+        packed.push(name, Some(*self), None);
+    }
+}
+
+impl<T: Argument, const N: usize> Argument for [T; N] {
+    fn ty() -> Type {
+        Type::Array(Box::new(T::ty()), N)
+    }
+
+    fn pack_into(&self, name: &str, packed: &mut KernelArguments) {
+        for (index, element) in self.iter().enumerate() {
+            element.pack_into(&format!("{name}[{index}]"), packed);
+        }
+    }
+}
+
+/// An address in device memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pointer(pub u64);
+
+/// A member that each launch may set anew.
+#[derive(Clone, Copy, Debug)]
+pub enum Late<T> {
+    /// Bound at launch.
+    From(Source),
+    /// Known now after all.
+    Fixed(T),
+}
+
+impl<T: Scalar> Argument for Late<T> {
+    fn ty() -> Type {
+        T::ty()
+    }
+
+    fn pack_into(&self, name: &str, packed: &mut KernelArguments) {
+        match *self {
+            Self::From(source) => packed.push::<T>(name, None, Some(source)),
+            Self::Fixed(value) => value.pack_into(name, packed),
+        }
+    }
+}
+
+/// Defines a struct that is, or is part of, a kernel's parameter.
+macro_rules! kernel_struct {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $member:ident: $ty:ty,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) struct $name { $($(#[$doc])* pub $member: $ty,)+ }
+
+        impl $name {
+            pub fn layout() -> $crate::args::StructType {
+                use $crate::args::Argument;
+                let members = vec![$((stringify!($member), <$ty>::ty())),+];
+                $crate::args::StructType::new(stringify!($name), members)
+            }
+        }
+
+        impl $crate::args::Argument for $name {
+            fn ty() -> $crate::args::Type {
+                $crate::args::Type::Struct(Self::layout())
+            }
+
+            fn pack_into(&self, name: &str, packed: &mut $crate::args::KernelArguments) {
+                let (alignment, dot) = (Self::layout().alignment, if name.is_empty() { "" } else { "." });
+                packed.pad_to(alignment);
+                $(self.$member.pack_into(&format!("{name}{dot}{}", stringify!($member)), packed);)+
+                packed.pad_to(alignment);
+            }
+        }
+    };
+}
+pub(crate) use kernel_struct;

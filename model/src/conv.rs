@@ -1,0 +1,181 @@
+//! The form in which kernel families see a problem: always 3D, never transposed.
+
+use crate::{Activation, DType, Layout, Math, Op, Operand};
+
+/// One spatial axis. Tap `t` of output `o` reads input `o * stride + t * dilation - pad`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Axis {
+    /// The extent of x.
+    pub input: u64,
+    /// The extent of y.
+    pub output: u64,
+    /// Taps.
+    pub filter: u64,
+    /// The step between outputs.
+    pub stride: u64,
+    /// The step between taps.
+    pub dilation: u64,
+    /// Zeros before the first input.
+    pub pad: u64,
+}
+
+impl Axis {
+    /// An axis that the problem does not have.
+    pub const UNIT: Self = Self { input: 1, output: 1, filter: 1, stride: 1, dilation: 1, pad: 0 };
+}
+
+/// The extents and element strides of one tensor, in the order outer (batch, or output channel
+/// for weights), channel, depth, height, width. An axis of extent 1 has stride 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The caller's buffer that holds it.
+    pub operand: Operand,
+    /// Extents.
+    pub shape: [u64; 5],
+    /// Strides in elements.
+    pub strides: [u64; 5],
+}
+
+impl View {
+    /// The number of logical elements.
+    pub fn elements(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The elements from the first to the last, gaps included.
+    pub fn span(&self) -> u64 {
+        if self.elements() == 0 { 0 } else { self.span_from(0) }
+    }
+
+    /// The span of one image.
+    pub fn image_span(&self) -> u64 {
+        self.span_from(1)
+    }
+
+    fn span_from(&self, axis: usize) -> u64 {
+        1 + (axis..5).map(|a| (self.shape[a] - 1) * self.strides[a]).sum::<u64>()
+    }
+
+    /// Whether two elements may share an address. Axes must nest, each stride passing the span of
+    /// the smaller ones, as they do in every slice or permutation of a packed tensor.
+    pub fn overlaps_itself(&self) -> bool {
+        let mut axes = [0, 1, 2, 3, 4];
+        axes.sort_by_key(|&a| self.strides[a]);
+        let nest = |span: u64, a: usize| {
+            (self.strides[a] >= span).then(|| span + (self.shape[a] - 1) * self.strides[a])
+        };
+        self.elements() > 0
+            && axes.into_iter().filter(|&a| self.shape[a] > 1).try_fold(1, nest).is_none()
+    }
+
+    /// Whether the tensor belongs to a class of layouts. It may belong to all three.
+    pub fn is(&self, layout: Layout) -> bool {
+        match layout {
+            Layout::Nhwc => self.strides[1] == 1 || self.shape[1] == 1,
+            Layout::Nchw => self.strides[4] == 1 || self.shape[4] == 1,
+            Layout::Strided => true,
+        }
+    }
+}
+
+/// What is fused into the store: `activation(alpha * conv + beta * old + bias + residual)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Epilogue {
+    /// Whether a bias is added.
+    pub bias: bool,
+    /// Whether a residual is added.
+    pub residual: bool,
+    /// The function applied last.
+    pub activation: Activation,
+}
+
+/// A valid convolution. A transposed one appears with x and y exchanged, and with them forward and
+/// backward-data; each [`View`] remembers which of the caller's buffers it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Conv {
+    /// The direction.
+    pub op: Op,
+    /// The element type.
+    pub dtype: DType,
+    /// The least precise multiplication that the caller accepts.
+    pub math: Math,
+    /// The number of groups.
+    pub groups: u64,
+    /// Depth, height and width.
+    pub axes: [Axis; 3],
+    /// The tensor that the filter slides over.
+    pub x: View,
+    /// The filters.
+    pub w: View,
+    /// The tensor with one value for each position of the filter.
+    pub y: View,
+    /// What is fused into the store.
+    pub epilogue: Epilogue,
+    /// A power of two, in bytes, that divides the address of every buffer.
+    pub alignment: u64,
+}
+
+impl Conv {
+    /// The pointer alignment past which no kernel gains anything.
+    pub const FULL_ALIGNMENT: u64 = 16;
+
+    /// Images in the batch; may be 0.
+    pub fn batch(&self) -> u64 {
+        self.x.shape[0]
+    }
+
+    /// Channels of x in one group.
+    pub fn group_inputs(&self) -> u64 {
+        self.w.shape[1]
+    }
+
+    /// Channels of y in one group.
+    pub fn group_outputs(&self) -> u64 {
+        self.w.shape[0] / self.groups
+    }
+
+    /// Taps of one filter.
+    pub fn taps(&self) -> u64 {
+        self.axes.iter().map(|axis| axis.filter).product()
+    }
+
+    /// The spatial dimensions left when leading unit axes are dropped; at least 1.
+    pub fn dims(&self) -> u32 {
+        3 - self.axes[..2].iter().take_while(|&&axis| axis == Axis::UNIT).count() as u32
+    }
+
+    /// x, w and y.
+    pub fn views(&self) -> [&View; 3] {
+        [&self.x, &self.w, &self.y]
+    }
+
+    /// The tensor that is written.
+    pub fn output(&self) -> &View {
+        match self.op {
+            Op::Forward => &self.y,
+            Op::BwdData => &self.x,
+            Op::BwdWeight => &self.w,
+        }
+    }
+
+    /// Multiply-adds, counting those with padding.
+    pub fn multiply_adds(&self) -> f64 {
+        self.y.elements() as f64 * (self.group_inputs() * self.taps()) as f64
+    }
+
+    /// The bytes of x, w and y together: the least traffic of any kernel.
+    pub fn bytes(&self) -> u64 {
+        self.views().iter().map(|view| view.elements()).sum::<u64>() * u64::from(self.dtype.bytes())
+    }
+
+    /// The most adjacent channels of `view` that one aligned access of up to 16 bytes can move,
+    /// when accesses start at multiples of `run` channels and must not cross one.
+    pub fn vector(&self, view: &View, run: u64) -> u32 {
+        if !view.is(Layout::Nhwc) {
+            return 1;
+        }
+        let [outer, _, depth, height, width] = view.strides;
+        let most = self.alignment.min(Self::FULL_ALIGNMENT) / u64::from(self.dtype.bytes());
+        1 << (most | run | view.shape[1] | outer | depth | height | width).trailing_zeros()
+    }
+}

@@ -1,0 +1,63 @@
+//! The kernel families. Each is one module here and one folder in `templates/hip/`.
+
+use crate::kernel::Kernel;
+use crate::schedule::{Request, Schedule};
+use crate::vocabulary::words;
+use crate::{Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, Triple};
+
+words! {
+    /// A way of computing convolutions, with its own kernels and rules.
+    #[derive(Default)]
+    Family {
+        /// A tiled matrix product that gathers its operands. Serves every problem.
+        #[default]
+        ImplicitGemm,
+        /// Streams each input row once past weights held in registers. For narrow groups.
+        RowStream,
+    }
+}
+
+impl Family {
+    /// The family's rules.
+    pub fn rules(self) -> &'static dyn Rules {
+        todo!()
+    }
+}
+
+/// A key that a family adds under `algorithm`. Omitted, the family's geometry decides.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// Its name in YAML and in instance names.
+    pub name: &'static str,
+    /// Its legal values, which a wildcard ranges over.
+    pub values: &'static [u32],
+}
+
+/// What the wildcards and omissions of a declaration stand for.
+#[derive(Clone, Debug)]
+pub struct Choices {
+    /// What a tile wildcard ranges over.
+    pub tiles: Vec<Triple>,
+    /// What a wave wildcard ranges over.
+    pub waves: Vec<Triple>,
+    /// What a warp wildcard ranges over: the architecture's natural shapes.
+    pub warps: Vec<Triple>,
+    /// What an omitted pipeline means.
+    pub default_pipeline: Pipeline,
+}
+
+/// Everything that the rest of tileconv asks of a family. Call the last two methods through
+/// [`Instance::kernel`] and [`Instance::schedule`], which add the checks that all families share.
+pub trait Rules: Sync {
+    /// The keys that it adds.
+    fn keys(&self) -> &'static [Key];
+
+    /// What wildcards stand for on `arch`.
+    fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices;
+
+    /// What to compile, or why the instance is illegal on `arch`.
+    fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal>;
+
+    /// How the instance computes a request that matches its signature, or why it cannot.
+    fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection>;
+}

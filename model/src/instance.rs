@@ -1,0 +1,157 @@
+//! One kernel, with every choice made.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::Kernel;
+use crate::rejection::{Field, require};
+use crate::schedule::{Request, Schedule};
+use crate::{
+    Architecture, Conv, DType, Family, Illegal, Layout, Math, Op, Pipeline, Rejection, Scheduler,
+    Triple,
+};
+
+/// A declaration without wildcards or lists: what is compiled into one code object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Instance {
+    /// The direction.
+    pub op: Op,
+    /// The element type.
+    pub dtype: DType,
+    /// How precisely it multiplies.
+    pub math: Math,
+    /// The layouts that it serves.
+    pub layout: Layout,
+    /// The most spatial dimensions that it serves.
+    pub dims: u32,
+    /// The only group count that it serves.
+    pub groups: Option<u32>,
+    /// The filter that it is built for: depth, height and width, with 1 on absent axes.
+    pub filter: Option<[u32; 3]>,
+    /// The only stride that it serves, in the form of `filter`.
+    pub stride: Option<[u32; 3]>,
+    /// The only count of input channels a group that it serves.
+    pub group_width: Option<u32>,
+    /// The kernel family.
+    pub family: Family,
+    /// The work of one block.
+    pub tile: Triple,
+    /// Waves in a block along each axis.
+    pub wave: Triple,
+    /// The unit in which a wave multiplies: a whole number of matrix instructions.
+    pub warp: Triple,
+    /// The main loop.
+    pub pipeline: Pipeline,
+    /// The main loop's way of hiding latency.
+    pub scheduler: Scheduler,
+    /// The [keys of the family](crate::family::Key) that were declared.
+    pub options: BTreeMap<String, u32>,
+}
+
+impl Instance {
+    /// No part of a tile, wave, warp, filter or stride is larger, which keeps geometry in range.
+    pub const LARGEST_PART: u32 = 1024;
+
+    /// Its one name, which is also the symbol of its main entry point.
+    pub fn name(&self) -> String {
+        self.to_string()
+    }
+
+    /// The 64-bit FNV-1a hash of its name.
+    pub fn id(&self) -> u64 {
+        let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        self.name().bytes().fold(0xcbf2_9ce4_8422_2325, step)
+    }
+
+    /// What to compile for `arch`, or the rule that forbids the instance there.
+    pub fn kernel(&self, arch: &Architecture) -> Result<Kernel, Illegal> {
+        self.check_ranges()?;
+        self.family.rules().kernel(self, arch)
+    }
+
+    /// The launches that compute the request, or why this instance cannot. The instance must be
+    /// legal on the request's architecture.
+    pub fn schedule(&self, request: &Request<'_>) -> Result<Schedule, Rejection> {
+        self.match_signature(request.conv)?;
+        let mut schedule = self.family.rules().schedule(self, request)?;
+        if request.conv.output().elements() == 0 {
+            schedule.launches.clear();
+        }
+        match schedule.workspace.bytes() {
+            needed if needed > request.workspace_limit => {
+                Err(Rejection::Workspace { needed, limit: request.workspace_limit })
+            }
+            _ => Ok(schedule),
+        }
+    }
+
+    fn check_ranges(&self) -> Result<(), Illegal> {
+        let triples = [
+            (Field::Tile, Some(self.tile.into())),
+            (Field::Wave, Some(self.wave.into())),
+            (Field::Warp, Some(self.warp.into())),
+            (Field::Filter, self.filter),
+            (Field::Stride, self.stride),
+        ];
+        for (field, parts) in triples {
+            for part in parts.into_iter().flatten() {
+                require!(
+                    (1..=Self::LARGEST_PART).contains(&part),
+                    "range"[field],
+                    "{field} has a part of {part}; use 1 to {}",
+                    Self::LARGEST_PART
+                );
+            }
+        }
+        require!(
+            (1..=3).contains(&self.dims),
+            "range"[Field::Dims],
+            "dims is {}; use 1, 2 or 3",
+            self.dims
+        );
+        Ok(())
+    }
+
+    fn match_signature(&self, conv: &Conv) -> Result<(), Rejection> {
+        let differs = |declared: Option<u32>, actual| declared.is_some_and(|d| actual != d.into());
+        let strides = conv.axes.map(|axis| axis.stride);
+        let mismatches = [
+            (Field::Op, self.op != conv.op),
+            (Field::Dtype, self.dtype != conv.dtype),
+            (Field::Math, self.math == Math::Tf32 && conv.math != Math::Tf32),
+            (Field::Layout, !conv.views().iter().all(|view| view.is(self.layout))),
+            (Field::Dims, self.dims < conv.dims()),
+            (Field::Groups, differs(self.groups, conv.groups)),
+            (Field::GroupWidth, differs(self.group_width, conv.group_inputs())),
+            (Field::Stride, self.stride.is_some_and(|stride| stride.map(u64::from) != strides)),
+        ];
+        match mismatches.into_iter().find(|&(_, differs)| differs) {
+            Some((field, _)) => Err(Rejection::Signature(field)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { dtype, layout, dims, family, pipeline, scheduler, tile, wave, warp, .. } = self;
+        write!(f, "grouped_conv_{}_{dtype}_{layout}_{dims}d_{family}", self.op.short_name())?;
+        write!(f, "_{pipeline}_{scheduler}_{tile}_{wave}_{warp}")?;
+        if self.math != Math::Exact {
+            write!(f, "_{}", self.math)?;
+        }
+        for (prefix, axes) in [("f", self.filter), ("s", self.stride)] {
+            let absent = 3_usize.saturating_sub(*dims as usize);
+            for (index, part) in axes.iter().flatten().skip(absent).enumerate() {
+                if index == 0 { write!(f, "_{prefix}{part}")? } else { write!(f, "x{part}")? }
+            }
+        }
+        for (prefix, value) in [("g", self.groups), ("w", self.group_width)] {
+            value.map_or(Ok(()), |value| write!(f, "_{prefix}{value}"))?;
+        }
+        self.options.iter().try_for_each(|(key, value)| write!(f, "_{key}{value}"))
+    }
+}

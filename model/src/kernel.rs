@@ -1,0 +1,76 @@
+//! What a family tells code generation about a legal instance.
+
+use std::fmt;
+
+use crate::args::StructType;
+
+/// Everything that a generated `.hip` file names.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The header that defines the entry points' functions, below `templates/hip/`.
+    pub header: &'static str,
+    /// The members of the `Config` struct.
+    pub constants: Vec<Constant>,
+    /// The entry points, the main one first.
+    pub entries: Vec<Entry>,
+}
+
+/// One member of the `Config` struct.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Constant {
+    /// Its C++ name.
+    pub name: &'static str,
+    /// Its value.
+    pub value: Value,
+}
+
+/// The value of a [`Constant`]. It displays as C++.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// A `static constexpr int`.
+    Int(u32),
+    /// A `static constexpr bool`.
+    Bool(bool),
+    /// A type alias.
+    Type(String),
+}
+
+impl From<u32> for Value {
+    fn from(value: u32) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(value: bool) -> Self {
+        Self::Bool(value)
+    }
+}
+
+impl fmt::Display for Constant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name;
+        match &self.value {
+            Value::Int(value) => write!(f, "static constexpr int {name} = {value};"),
+            Value::Bool(value) => write!(f, "static constexpr bool {name} = {value};"),
+            Value::Type(value) => write!(f, "using {name} = {value};"),
+        }
+    }
+}
+
+/// One `__global__` function of a code object.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// What follows the instance's name in its symbol: empty for the main entry.
+    pub suffix: &'static str,
+    /// The function template that it calls with `Config`, such as `row_stream::convolve`.
+    pub function: &'static str,
+    /// Its one parameter.
+    pub arguments: StructType,
+    /// Threads in a block.
+    pub threads: u32,
+    /// The resident blocks for which the compiler must leave registers.
+    pub resident_blocks: u32,
+    /// The LDS of a block, all of it dynamic.
+    pub lds_bytes: u32,
+}

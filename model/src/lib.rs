@@ -1,0 +1,26 @@
+//! What tileconv knows about convolutions, kernels and GPUs. No I/O, no driver.
+//!
+//! ```text
+//! build time:  Declaration -> Instance --Instance::kernel--> Kernel
+//! run time:    Problem -> Conv --Instance::schedule--> Schedule
+//! ```
+#![forbid(unsafe_code)]
+
+pub mod arch;
+pub mod args;
+pub mod conv;
+pub mod family;
+pub mod instance;
+pub mod kernel;
+pub mod problem;
+pub mod rejection;
+pub mod schedule;
+mod vocabulary;
+
+pub use arch::Architecture;
+pub use conv::Conv;
+pub use family::Family;
+pub use instance::Instance;
+pub use problem::{Problem, ProblemError};
+pub use rejection::{Illegal, Rejection};
+pub use vocabulary::{Activation, DType, Layout, Math, Op, Operand, Pipeline, Scheduler, Triple};

@@ -1,0 +1,47 @@
+//! Why a description is not a convolution.
+
+use super::Problem;
+use crate::{DType, Op, Operand};
+
+/// A reason why a problem is invalid on every device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ProblemError {
+    #[error("x has {0} dimensions; it needs batch, channels and 1 to 3 spatial ones")]
+    Rank(usize),
+    #[error("{what} has {actual} values; this problem needs {expected}")]
+    Length { what: String, actual: usize, expected: usize },
+    #[error("{0} is 0; it must be at least 1")]
+    Zero(String),
+    #[error("{0} is above the limit of {limit} elements", limit = Problem::MOST_ELEMENTS)]
+    TooLarge(String),
+    #[error("{groups} groups do not divide the {channels} channels of {operand}")]
+    Groups { groups: u64, channels: u64, operand: Operand },
+    #[error("dimension {dimension} of w is {actual}; the channels of x make it {expected}")]
+    WeightShape { dimension: usize, actual: u64, expected: u64 },
+    #[error(
+        "along the {axis} the dilated filter covers {filter} elements, but the padded input has \
+         only {input}; add padding or use a smaller filter"
+    )]
+    FilterTooLarge { axis: &'static str, filter: u64, input: u64 },
+    #[error("along the {0} the padding leaves no output; use less padding")]
+    NoOutput(&'static str),
+    #[error(
+        "the output padding along the {axis} is {value}; it must be below the stride or the \
+         dilation, so at most {limit}"
+    )]
+    OutputPadding { axis: &'static str, value: u64, limit: u64 },
+    #[error("output padding belongs to transposed convolutions; leave it at 0")]
+    OutputPaddingNotTransposed,
+    #[error("{0} is written, but its strides make it overlap itself")]
+    OutputOverlapsItself(Operand),
+    #[error("bias, residual and activation are fused into forward only, not {0}")]
+    EpilogueNotForward(Op),
+    #[error("TF32 is a way of multiplying fp32, but the type is {0}")]
+    Tf32(DType),
+    #[error("`strided` does not say where the elements of {0} lie; give its strides")]
+    StridesMissing(Operand),
+    #[error("{0} has no layout of its own: a bias is packed, and a residual lies like y")]
+    FixedLayout(Operand),
+}

@@ -1,0 +1,215 @@
+//! The closed sets of words that declarations, names and problems are written in.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum that prints, parses (in any letter case) and serialises as snake case.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($body:tt)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::VariantArray)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        $(#[$meta])*
+        pub enum $name { $($body)* }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// Which of a convolution's three tensors is computed from the other two.
+    Op {
+        /// y from x and w.
+        #[strum(to_string = "forward", serialize = "fwd")]
+        Forward,
+        /// dx from dy and w.
+        BwdData,
+        /// dw from x and dy.
+        BwdWeight,
+    }
+}
+
+impl Op {
+    /// The spelling in instance names and reports: `fwd`, `bwd_data` or `bwd_weight`.
+    pub fn short_name(self) -> &'static str {
+        match self {
+            Self::Forward => "fwd",
+            Self::BwdData => "bwd_data",
+            Self::BwdWeight => "bwd_weight",
+        }
+    }
+
+    /// The tensor that is written.
+    pub fn output(self) -> Operand {
+        match self {
+            Self::Forward => Operand::Y,
+            Self::BwdData => Operand::X,
+            Self::BwdWeight => Operand::W,
+        }
+    }
+}
+
+words! {
+    /// The element type of every tensor of a problem. Sums are always fp32.
+    DType {
+        /// IEEE binary16.
+        Fp16,
+        /// bfloat16.
+        Bf16,
+        /// IEEE binary32.
+        Fp32,
+    }
+}
+
+impl DType {
+    /// The size of one element.
+    pub fn bytes(self) -> u32 {
+        match self {
+            Self::Fp16 | Self::Bf16 => 2,
+            Self::Fp32 => 4,
+        }
+    }
+}
+
+words! {
+    /// How precisely fp32 operands are multiplied.
+    #[derive(Default)]
+    Math {
+        /// With every bit of the element type.
+        #[default]
+        Exact,
+        /// Operands may be cut to TF32's 10 fraction bits.
+        Tf32,
+    }
+}
+
+words! {
+    /// A class of memory layouts, in any number of spatial dimensions.
+    Layout {
+        /// Channels are adjacent in memory.
+        #[strum(to_string = "nhwc", serialize = "nwc", serialize = "ndhwc")]
+        Nhwc,
+        /// The pixels of a row are adjacent in memory.
+        #[strum(to_string = "nchw", serialize = "ncw", serialize = "ncdhw")]
+        Nchw,
+        /// Any strides.
+        Strided,
+    }
+}
+
+words! {
+    /// How a kernel's main loop overlaps loading with multiplying.
+    Pipeline {
+        /// One tile in registers while the previous one is multiplied.
+        Basic,
+        /// A ring of tiles in registers, to keep more loads in flight.
+        Mem,
+        /// All operands are read from LDS first, so the next tile is stored during the multiplies.
+        Compv3,
+        /// Two LDS buffers and one barrier a step.
+        Compv4,
+        /// A ring of LDS buffers, filled by copies that bypass registers.
+        Async,
+    }
+}
+
+words! {
+    /// Who hides a wave's memory latency.
+    Scheduler {
+        /// The wave itself, by the order of its instructions.
+        Intrawave,
+        /// Other waves, which load while this one multiplies.
+        Interwave,
+    }
+}
+
+words! {
+    /// The function that a fused epilogue applies last.
+    #[derive(Default)]
+    Activation {
+        /// None.
+        #[default]
+        Identity,
+        /// max(v, 0); NaN stays NaN.
+        Relu,
+        /// v clamped to 0..=6; NaN stays NaN.
+        Relu6,
+        /// v / (1 + exp(-v)).
+        Silu,
+        /// v (1 + erf(v / sqrt 2)) / 2.
+        Gelu,
+    }
+}
+
+words! {
+    /// A buffer that the caller passes to a launch. A gradient takes the place of its tensor.
+    Operand {
+        /// x or dx.
+        X,
+        /// w or dw.
+        W,
+        /// y or dy.
+        Y,
+        /// One value for each channel of y, adjacent in memory.
+        Bias,
+        /// A tensor with the shape and strides of y.
+        Residual,
+    }
+}
+
+/// Sizes along the M, N and K axes of a matrix product, written `128x128x64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "[u32; 3]", into = "[u32; 3]")]
+pub struct Triple {
+    /// Rows of the result.
+    pub m: u32,
+    /// Columns of the result.
+    pub n: u32,
+    /// The reduction.
+    pub k: u32,
+}
+
+impl Triple {
+    /// The triple `m x n x k`.
+    pub const fn new(m: u32, n: u32, k: u32) -> Self {
+        Self { m, n, k }
+    }
+
+    /// The product of the three parts, saturating.
+    pub fn volume(self) -> u32 {
+        self.m.saturating_mul(self.n).saturating_mul(self.k)
+    }
+
+    /// The product part by part, saturating.
+    pub fn times(self, other: Self) -> Self {
+        let product = u32::saturating_mul;
+        Self::new(product(self.m, other.m), product(self.n, other.n), product(self.k, other.k))
+    }
+
+    /// Whether each part of `whole` is a multiple of ours.
+    pub fn divides(self, whole: Self) -> bool {
+        whole.m.is_multiple_of(self.m)
+            && whole.n.is_multiple_of(self.n)
+            && whole.k.is_multiple_of(self.k)
+    }
+}
+
+impl From<[u32; 3]> for Triple {
+    fn from([m, n, k]: [u32; 3]) -> Self {
+        Self { m, n, k }
+    }
+}
+
+impl From<Triple> for [u32; 3] {
+    fn from(triple: Triple) -> Self {
+        [triple.m, triple.n, triple.k]
+    }
+}
+
+impl fmt::Display for Triple {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}x{}", self.m, self.n, self.k)
+    }
+}
