@@ -9,6 +9,7 @@
 pub mod arch;
 pub mod args;
 pub mod conv;
+pub mod embedded;
 pub mod family;
 pub mod instance;
 pub mod kernel;

@@ -1,0 +1,26 @@
+//! Instances compiled into a program: what a generated `registry.rs` consists of.
+//!
+//! That file is one expression of type `&'static [EmbeddedTarget]`. It reaches this crate through
+//! `::tileconv::model`, so a user's program depends on nothing else.
+
+use crate::{Architecture, Instance};
+
+/// The instances that were compiled for one target.
+#[derive(Clone, Copy, Debug)]
+pub struct EmbeddedTarget {
+    /// Whether the code is host libraries that emulate the architecture, and not GPU code objects.
+    pub host: bool,
+    /// The architecture's entry, as it was at build time.
+    pub architecture: fn() -> Architecture,
+    /// The instances, in the order of their declarations.
+    pub instances: &'static [EmbeddedInstance],
+}
+
+/// One compiled instance.
+#[derive(Clone, Copy, Debug)]
+pub struct EmbeddedInstance {
+    /// What was compiled.
+    pub instance: fn() -> Instance,
+    /// The code object or host library, at no particular alignment.
+    pub code: &'static [u8],
+}
