@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hash::Fnv;
 use crate::kernel::Kernel;
 use crate::rejection::{Field, require};
 use crate::schedule::{Request, Schedule};
@@ -62,8 +63,9 @@ impl Instance {
 
     /// The 64-bit FNV-1a hash of its name.
     pub fn id(&self) -> u64 {
-        let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        self.name().bytes().fold(0xcbf2_9ce4_8422_2325, step)
+        let mut hash = Fnv::default();
+        hash.text(self);
+        hash.finish()
     }
 
     /// What to compile for `arch`, or the rule that forbids the instance there.

@@ -8,9 +8,11 @@
 
 pub mod arch;
 pub mod args;
+pub mod bundle;
 pub mod conv;
 pub mod embedded;
 pub mod family;
+mod hash;
 pub mod instance;
 pub mod kernel;
 pub mod problem;

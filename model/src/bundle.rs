@@ -1,0 +1,135 @@
+//! The manifest of a bundle: a build output on disk, loaded at run time.
+//!
+//! A bundle is a folder with [`MANIFEST_FILE`], the code objects, and the YAML that they were
+//! built from. Every path in the manifest is relative to that folder.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Fnv;
+use crate::{Architecture, Illegal, Instance};
+
+/// The name of the manifest, a JSON [`Manifest`], inside a bundle.
+pub const MANIFEST_FILE: &str = "manifest.json";
+
+/// The version of the manifest's format.
+pub const MANIFEST_VERSION: u32 = 1;
+
+/// Raise this when old code objects stop working although no constant, entry point or argument
+/// layout changed: an argument gets a new meaning, say, or the host ABI changes.
+pub const INTERFACE_VERSION: u32 = 1;
+
+/// What a bundle holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// [`MANIFEST_VERSION`] when it was written.
+    pub version: u32,
+    /// How to build it again.
+    pub recipe: Recipe,
+    /// The code, for each target.
+    pub targets: Vec<BundledTarget>,
+}
+
+/// The part of a [`Manifest`] that every version keeps, so that any bundle can be rebuilt.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Preamble {
+    /// As in [`Manifest::version`].
+    pub version: u32,
+    /// As in [`Manifest::recipe`].
+    pub recipe: Recipe,
+}
+
+/// The arguments of the `tileconv build` that made a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recipe {
+    /// The bundle's copies of its kernel-set files.
+    pub sources: Vec<String>,
+    /// The bundle's copy of its architecture entries, for `--arch-file`.
+    pub arch_file: Option<String>,
+    /// The values of `--arch`, such as `gfx942` or `host:sm_80`.
+    pub archs: Vec<String>,
+    /// The value of `--sets`.
+    pub sets: Option<String>,
+    /// The values of `--only`.
+    pub only: Vec<String>,
+}
+
+impl Recipe {
+    /// The shell command that rebuilds the bundle in `folder` from the files that it carries.
+    pub fn command(&self, folder: &Path) -> String {
+        // A leading `./` keeps a folder whose name starts with a dash from reading as an option.
+        let dashed = folder.to_string_lossy().starts_with('-');
+        let folder = if dashed { Path::new(".").join(folder) } else { folder.to_owned() };
+        let inside = |file: &String| quoted(&folder.join(file).to_string_lossy());
+        let mut words = vec!["tileconv build".to_owned()];
+        words.extend(self.sources.iter().map(inside));
+        words.extend(self.arch_file.iter().map(|file| format!("--arch-file {}", inside(file))));
+        words.extend(self.archs.iter().map(|arch| format!("--arch {}", quoted(arch))));
+        words.extend(self.sets.iter().map(|sets| format!("--sets {}", quoted(sets))));
+        words.extend(self.only.iter().map(|glob| format!("--only {}", quoted(glob))));
+        words.push(format!("--out {}", quoted(&folder.to_string_lossy())));
+        words.join(" ")
+    }
+}
+
+/// `text` as one word of a POSIX shell.
+fn quoted(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+".contains(c);
+    match !text.is_empty() && text.chars().all(plain) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+/// The code of a bundle for one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BundledTarget {
+    /// The architecture entry that the instances were built against.
+    pub arch: Architecture,
+    /// Whether the code emulates that architecture on the CPU.
+    pub host: bool,
+    /// The [`interface_hash`] of the instances, in their order.
+    pub interface: String,
+    /// The instances.
+    pub instances: Vec<BundledInstance>,
+}
+
+/// One instance of a bundle.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BundledInstance {
+    /// What was compiled.
+    pub instance: Instance,
+    /// The file of its code object.
+    pub code_object: String,
+}
+
+/// A hash, in hexadecimal, of all that launches and code objects must agree on: each instance's
+/// constants, entry points and argument layouts, and the [`INTERFACE_VERSION`].
+pub fn interface_hash<'a>(
+    arch: &Architecture,
+    instances: impl IntoIterator<Item = &'a Instance>,
+) -> Result<String, Illegal> {
+    let mut hash = Fnv::default();
+    hash.line(format_args!("{INTERFACE_VERSION} {}", arch.wave_size));
+    for instance in instances {
+        let kernel = instance.kernel(arch)?;
+        hash.line(format_args!("{instance} {}", kernel.header));
+        kernel.constants.iter().for_each(|constant| hash.line(constant));
+        let mut structs = Vec::new();
+        for entry in &kernel.entries {
+            let (symbol, function, parameter) = (entry.suffix, entry.function, &entry.arguments);
+            hash.line(format_args!("{symbol} {function} {}", parameter.name));
+            hash.line(format_args!("{} {}", entry.threads, entry.lds_bytes));
+            parameter.declare_into(&mut structs);
+        }
+        for declared in structs {
+            hash.line(format_args!("{} {}", declared.name, declared.size));
+            for member in &declared.members {
+                hash.line(format_args!("{member} {}", member.offset));
+            }
+        }
+    }
+    Ok(format!("{:016x}", hash.finish()))
+}

@@ -1,0 +1,36 @@
+//! A hash of text that is the same in every build.
+
+use std::fmt::{self, Write};
+
+/// The state of a 64-bit FNV-1a hash.
+pub(crate) struct Fnv(u64);
+
+impl Default for Fnv {
+    fn default() -> Self {
+        Self(0xcbf2_9ce4_8422_2325)
+    }
+}
+
+impl Fnv {
+    /// Adds the text of `value`.
+    pub fn text(&mut self, value: impl fmt::Display) {
+        write!(self, "{value}").expect("hashing accepts all text");
+    }
+
+    /// Adds the text of `value` and a line end.
+    pub fn line(&mut self, value: impl fmt::Display) {
+        self.text(format_args!("{value}\n"));
+    }
+
+    pub fn finish(self) -> u64 {
+        self.0
+    }
+}
+
+impl Write for Fnv {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        self.0 = text.bytes().fold(self.0, step);
+        Ok(())
+    }
+}
