@@ -1,0 +1,103 @@
+//! `tileconv build`: compiles kernel sets into a bundle.
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tileconv_codegen::{BundleFolder, Headers, Progress, Tier};
+
+use crate::declarations::Declarations;
+
+/// The command line of `build`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    declarations: Declarations,
+
+    /// A target: an architecture such as gfx942 or sm_90a, host, or host:ARCH
+    #[arg(long, value_name = "ARCH", value_delimiter = ',', required = true)]
+    arch: Vec<String>,
+
+    /// The bundle's folder; a bundle that is already there is replaced
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+
+    /// Compilers to run at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+
+    /// Take the kernel headers from this copy of templates/hip
+    #[arg(long, value_name = "DIR")]
+    templates: Option<PathBuf>,
+}
+
+/// Builds the bundle, and prints what it holds and what it cost.
+pub fn execute(args: Args) -> anyhow::Result<()> {
+    let start = Instant::now();
+    let mut build = args.declarations.build()?.targets(args.arch);
+    if args.declarations.files.is_empty() && args.declarations.sets.is_none() {
+        build = build.tier(Tier::from_env()?);
+    }
+    if let Some(jobs) = args.jobs {
+        build = build.jobs(jobs);
+    }
+    if let Some(root) = &args.templates {
+        build = build.headers(Headers::read(root)?);
+    }
+    let folder = BundleFolder::new(&args.out)?;
+
+    let meter = Mutex::new(Meter::new()?);
+    let lock = || meter.lock().unwrap_or_else(PoisonError::into_inner);
+    let compiled = build.compile(|progress| lock().show(progress))?;
+    folder.write(&compiled)?;
+
+    let Meter { bar, cached, compiler_time } = &*lock();
+    bar.finish_and_clear();
+    let mut out = io::stdout().lock();
+    for (target, count) in compiled.counts() {
+        writeln!(out, "{target}: {count} instances")?;
+    }
+    write!(out, "{cached} cached, {} compiled", bar.position())?;
+    if bar.position() > 0 {
+        write!(out, " at {:.2} s each", compiler_time.as_secs_f64() / bar.position() as f64)?;
+    }
+    Ok(writeln!(out, "; wrote {} in {:.1} s", args.out.display(), start.elapsed().as_secs_f64())?)
+}
+
+/// Shows progress on standard error: a bar on a terminal, and a line for each instance elsewhere.
+struct Meter {
+    bar: ProgressBar,
+    cached: usize,
+    compiler_time: Duration,
+}
+
+impl Meter {
+    fn new() -> anyhow::Result<Self> {
+        let style = ProgressStyle::with_template("compiling {wide_bar} {pos}/{len}, {eta} left")?;
+        let bar = ProgressBar::no_length().with_style(style);
+        Ok(Self { bar, cached: 0, compiler_time: Duration::ZERO })
+    }
+
+    fn show(&mut self, progress: Progress<'_>) {
+        match progress {
+            Progress::Started { cached, missing } => {
+                self.cached = cached;
+                self.bar.set_length(missing as u64);
+            }
+            Progress::Compiled { declared, target, time, warnings } => {
+                self.compiler_time += time;
+                self.bar.inc(1);
+                if self.bar.is_hidden() || !warnings.is_empty() {
+                    let (done, all) = (self.bar.position(), self.bar.length().unwrap_or_default());
+                    let (name, seconds) = (&declared.instance, time.as_secs_f64());
+                    let line = format!("[{done}/{all}] {target} {name} {seconds:.2} s\n{warnings}");
+                    // A reader that has gone away is no reason to stop compiling.
+                    let _ = self.bar.suspend(|| io::stderr().write_all(line.as_bytes()));
+                }
+            }
+        }
+    }
+}

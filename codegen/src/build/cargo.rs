@@ -1,0 +1,123 @@
+//! Building from a `build.rs`, into `OUT_DIR`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use strum::VariantArray;
+
+use super::{Build, Tier, store};
+use crate::compile::{Cache, output_of, rocm_program};
+use crate::{Architectures, Compiler, Error, Source, Toolchain, emit, files};
+
+const ARCHS: &str = "TILECONV_ARCHS";
+const ARCH_FILE: &str = "TILECONV_ARCH_FILE";
+const DOCS_RS: &str = "DOCS_RS";
+
+/// The folder below `OUT_DIR` that holds the `.hip` files and code objects.
+const CODE_FOLDER: &str = "tileconv";
+
+// SAFETY: cargo keeps the descriptors that it names in the environment open for the whole life of
+// a build script, and this is the one place that adopts them.
+static JOBSERVER: LazyLock<Option<jobserver::Client>> =
+    LazyLock::new(|| unsafe { jobserver::Client::from_env() });
+
+impl Build {
+    /// Sets the path by which the generated registry names the model crate, for a crate that does
+    /// not depend on `tileconv`. The default is `::tileconv::model`.
+    pub fn model_path(mut self, path: &str) -> Self {
+        self.model_path = Some(path.to_owned());
+        self
+    }
+
+    /// From a `build.rs`: compiles the sets, and writes `$OUT_DIR/registry.rs`, an expression of
+    /// type `&'static [tileconv::model::embedded::EmbeddedTarget]`.
+    ///
+    /// A build that names no target gets those of `TILECONV_ARCHS`, or else the host and this
+    /// machine's GPUs. Under `DOCS_RS` the registry is empty.
+    pub fn embed(mut self) -> Result<(), Error> {
+        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| Error::Setting {
+            name: "OUT_DIR",
+            value: String::new(),
+            remedy: "call `embed` from a build.rs".to_owned(),
+        })?);
+        if let Some(path) = env::var_os(ARCH_FILE).filter(|path| !path.is_empty()) {
+            self.arch_files.push(Source::read(path)?);
+        }
+        self.watch_inputs();
+        if env::var_os(DOCS_RS).is_some() {
+            self.targets.clear();
+        } else if self.targets.is_empty() {
+            self.targets = default_targets(&self.architectures()?);
+        }
+        self.options.jobserver = JOBSERVER.clone();
+        let compiled = self.compile_selections(self.expand()?, &|_| {})?;
+
+        let folder = out.join(CODE_FOLDER);
+        if folder.exists() {
+            fs::remove_dir_all(&folder).map_err(Error::io("remove", &folder))?;
+        }
+        let mut targets = Vec::new();
+        for (target, objects) in compiled.filled() {
+            let mut entries = Vec::new();
+            for object in objects {
+                let file = store(&folder, target, object)?;
+                entries.push((&object.declared, format!("{CODE_FOLDER}/{file}")));
+            }
+            targets.push((target, entries));
+        }
+        let model = self.model_path.as_deref().unwrap_or("::tileconv::model");
+        files::write(&out.join("registry.rs"), emit::registry(model, &targets)?)
+    }
+
+    fn watch_inputs(&self) {
+        let compilers = Toolchain::VARIANTS.iter().map(|toolchain| toolchain.variable());
+        let settings = [ARCHS, ARCH_FILE, DOCS_RS, Tier::VARIABLE, Cache::VARIABLE];
+        for variable in compilers.chain(settings) {
+            println!("cargo::rerun-if-env-changed={variable}");
+        }
+        for source in self.sources.iter().chain(&self.arch_files).filter(|s| s.is_on_disk()) {
+            // A line end in a path would start another instruction to cargo.
+            let path = source.path().to_string_lossy().replace('\n', " ");
+            println!("cargo::rerun-if-changed={path}");
+        }
+    }
+}
+
+/// The targets that `TILECONV_ARCHS` lists, or else the host and each GPU that can be built for.
+fn default_targets(known: &Architectures) -> Vec<String> {
+    let listed = env::var_os(ARCHS).unwrap_or_default().to_string_lossy().into_owned();
+    let names: Vec<_> = listed.split([',', ';', ' ']).filter(|name| !name.is_empty()).collect();
+    match names.as_slice() {
+        [] => {}
+        [only] if only.eq_ignore_ascii_case("none") => return Vec::new(),
+        _ => return names.into_iter().map(str::to_owned).collect(),
+    }
+    let buildable = |name: &String| {
+        let compiler = known.target(name).and_then(|target| Compiler::find(target.toolchain()));
+        let warn = |error| println!("cargo::warning=no kernels for this machine's {name}: {error}");
+        compiler.map_err(warn).is_ok()
+    };
+    ["host".to_owned()]
+        .into_iter()
+        .chain(installed_gpus(known).into_iter().filter(buildable))
+        .collect()
+}
+
+/// The architectures that the vendors' tools report.
+fn installed_gpus(known: &Architectures) -> BTreeSet<String> {
+    let amd = ["amdgpu-arch".into(), rocm_program("amdgpu-arch")]
+        .into_iter()
+        .find_map(|program: PathBuf| output_of(&mut Command::new(program)));
+    let query = ["--query-gpu=compute_cap", "--format=csv,noheader"];
+    let nvidia = output_of(Command::new("nvidia-smi").args(query));
+
+    let nvidia_name = |capability: &str| {
+        let plain = format!("sm_{}", capability.replace('.', ""));
+        Some(format!("{plain}a")).filter(|specific| known.get(specific).is_ok()).unwrap_or(plain)
+    };
+    let amd = amd.iter().flat_map(|names| names.split_whitespace()).map(str::to_owned);
+    amd.chain(nvidia.iter().flat_map(|lines| lines.split_whitespace()).map(nvidia_name)).collect()
+}

@@ -1,0 +1,155 @@
+//! Finding the three compilers, and their command lines.
+
+use std::ffi::OsString;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, iter};
+
+use tileconv_model::Architecture;
+
+use crate::Error;
+
+/// A kind of compiler.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray,
+)]
+pub enum Toolchain {
+    /// The system's C++ compiler.
+    #[strum(to_string = "C++ compiler for the host")]
+    Host,
+    /// ROCm's clang, or upstream's.
+    #[strum(to_string = "clang for AMD GPUs")]
+    Amd,
+    /// nvcc.
+    #[strum(to_string = "nvcc for NVIDIA GPUs")]
+    Nvidia,
+}
+
+impl Toolchain {
+    /// The environment variable that names the compiler.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Host => "CXX",
+            Self::Amd => "TILECONV_HIP_CLANG",
+            Self::Nvidia => "TILECONV_NVCC",
+        }
+    }
+
+    pub(crate) fn remedy(self) -> &'static str {
+        match self {
+            Self::Host => "install g++ 12 or later (`apt-get install g++`)",
+            Self::Amd => "install ROCm, or clang and lld (`apt-get install clang-22 lld-22`)",
+            Self::Nvidia => {
+                "install the CUDA toolkit, or nvcc alone (`pip install nvidia-cuda-nvcc==13.0.88 \
+                 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88 'nvidia-cuda-runtime==13.0.*'`) and \
+                 put its folder on PATH"
+            }
+        }
+    }
+
+    /// The ending of its code objects' files.
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Host => "so",
+            Self::Amd => "hsaco",
+            Self::Nvidia => "cubin",
+        }
+    }
+
+    /// The programs to try, best first.
+    fn usual_programs(self) -> Vec<PathBuf> {
+        match self {
+            Self::Host => ["c++", "g++", "clang++"].map(PathBuf::from).into(),
+            Self::Amd => iter::once(rocm_program("clang"))
+                .chain((19..=24).rev().map(|version| format!("clang-{version}").into()))
+                .chain(["clang".into()])
+                .collect(),
+            Self::Nvidia => {
+                vec!["nvcc".into(), home("CUDA_PATH", "/usr/local/cuda").join("bin/nvcc")]
+            }
+        }
+    }
+
+    /// The flags that turn one `.hip` file into one code object.
+    pub(crate) fn flags(self, arch: &Architecture) -> Vec<String> {
+        let name = &arch.name;
+        let flags = match self {
+            Self::Host => "-x c++ -O2 -fPIC -shared -fno-strict-aliasing -fno-exceptions \
+                           -fvisibility=hidden -DTILECONV_HOST"
+                .to_owned(),
+            Self::Amd => format!(
+                "-x hip -O3 -nogpuinc -nogpulib --cuda-device-only --no-gpu-bundle-output \
+                 -fno-strict-aliasing --offload-arch={name}"
+            ),
+            Self::Nvidia => {
+                let capability = name.trim_start_matches("sm_");
+                format!("-x cu -O3 -cubin -gencode=arch=compute_{capability},code={name}")
+            }
+        };
+        let flags = format!("{flags} -std=c++20 -DTILECONV_WAVE_SIZE={}", arch.wave_size);
+        flags.split_whitespace().map(str::to_owned).collect()
+    }
+}
+
+fn home(variable: &str, usual: &str) -> PathBuf {
+    env::var_os(variable).map_or(usual.into(), PathBuf::from)
+}
+
+/// One of the LLVM programs that come with ROCm.
+pub(crate) fn rocm_program(name: &str) -> PathBuf {
+    home("ROCM_PATH", "/opt/rocm").join("llvm/bin").join(name)
+}
+
+/// What a command prints, if it runs and succeeds.
+pub(crate) fn output_of(command: &mut Command) -> Option<String> {
+    let output = command.stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// A compiler that is installed.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    program: PathBuf,
+    /// What follows the program in its variable, as in `CXX="ccache g++"`.
+    arguments: Vec<OsString>,
+    version: String,
+}
+
+impl Compiler {
+    /// The one that the toolchain's [variable](Toolchain::variable) names, or else the first of
+    /// the usual ones that runs.
+    pub fn find(toolchain: Toolchain) -> Result<Self, Error> {
+        let named = env::var_os(toolchain.variable()).filter(|value| !value.is_empty());
+        let commands: Vec<Vec<OsString>> = match named {
+            Some(path) if Path::new(&path).is_file() => vec![vec![path]],
+            Some(line) => vec![line.to_string_lossy().split_whitespace().map(Into::into).collect()],
+            None => toolchain.usual_programs().into_iter().map(|path| vec![path.into()]).collect(),
+        };
+        commands.iter().find_map(|words| Self::probe(words)).ok_or_else(|| {
+            let line =
+                |words: &Vec<OsString>| words.join(" ".as_ref()).to_string_lossy().into_owned();
+            Error::MissingCompiler { toolchain, tried: commands.iter().map(line).collect() }
+        })
+    }
+
+    fn probe(words: &[OsString]) -> Option<Self> {
+        let (program, arguments) = words.split_first()?;
+        // It will run in another folder, where a relative path would mean something else.
+        let has_folder = Path::new(program).components().count() > 1;
+        let program = if has_folder { path::absolute(program).ok()? } else { program.into() };
+        let mut compiler = Self { program, arguments: arguments.to_vec(), version: String::new() };
+        compiler.version = output_of(compiler.command().arg("--version"))?;
+        Some(compiler)
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).stdin(Stdio::null());
+        command
+    }
+
+    /// Text that changes when the compiler's output might.
+    pub(crate) fn identity(&self) -> String {
+        format!("{} {:?} {}", env::consts::ARCH, self.arguments, self.version)
+    }
+}

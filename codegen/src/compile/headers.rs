@@ -1,0 +1,58 @@
+//! The kernel headers that generated files include.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::{Error, files};
+
+/// The folders that every family may include from.
+const SHARED_FOLDERS: [&str; 2] = ["isa", "common"];
+
+/// The text of each header, by its path below the include root. The default is the built-in ones.
+#[derive(Clone, Debug)]
+pub struct Headers(BTreeMap<PathBuf, String>);
+
+impl Default for Headers {
+    fn default() -> Self {
+        Self(
+            tileconv_templates::HEADERS
+                .iter()
+                .map(|&(path, text)| (path.into(), text.into()))
+                .collect(),
+        )
+    }
+}
+
+impl Headers {
+    /// The headers in a copy of `templates/hip`, to try a change without rebuilding tileconv.
+    pub fn read(root: &Path) -> Result<Self, Error> {
+        let mut headers = BTreeMap::new();
+        for entry in WalkDir::new(root) {
+            let path = entry.map_err(Into::into).map_err(Error::io("read", root))?.into_path();
+            if path.extension().is_some_and(|extension| extension == "hpp") {
+                let text = fs::read_to_string(&path).map_err(Error::io("read", &path))?;
+                headers.insert(path.strip_prefix(root).unwrap_or(&path).to_owned(), text);
+            }
+        }
+        Ok(Self(headers))
+    }
+
+    /// Writes them all below `root`.
+    pub(crate) fn unpack(&self, root: &Path) -> Result<(), Error> {
+        self.0.iter().try_for_each(|(path, text)| files::write(&root.join(path), text))
+    }
+
+    /// A digest of all that a family's `header` may include: its own folder and the shared ones.
+    pub(crate) fn digest(&self, header: &str) -> String {
+        let family = header.split('/').next();
+        let visible = self.0.iter().filter(|(path, _)| {
+            SHARED_FOLDERS.into_iter().chain(family).any(|folder| path.starts_with(folder))
+        });
+        files::digest(
+            visible.flat_map(|(path, text)| [path.as_os_str().as_encoded_bytes(), text.as_bytes()]),
+        )
+    }
+}

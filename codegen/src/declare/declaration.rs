@@ -1,0 +1,216 @@
+//! A signature says which problems to serve, and an algorithm says how.
+
+use std::collections::BTreeMap;
+
+use tileconv_model::rejection::Field;
+use tileconv_model::{DType, Family, Layout, Math, Op, Pipeline, Scheduler};
+
+use super::{Choice, Shape, Window};
+use crate::Span;
+
+/// Declares a struct of choices, with a default and a chained setter for each.
+macro_rules! choices {
+    (
+        $(#[$meta:meta])*
+        $name:ident { $($(#[$doc:meta])* $field:ident, $setter:ident: $ty:ty = $default:expr,)+ }
+        $($(#[$other_doc:meta])* $other:ident: $other_ty:ty)?
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct $name {
+            $($(#[$doc])* pub $field: Choice<$ty>,)+
+            $($(#[$other_doc])* pub $other: $other_ty,)?
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)+ $($other: Default::default())? }
+            }
+        }
+
+        impl $name {
+            /// What YAML means when it omits every key.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            $($(#[$doc])*
+            #[must_use]
+            pub fn $setter(mut self, choice: impl Into<Choice<$ty>>) -> Self {
+                self.$field = choice.into();
+                self
+            })+
+        }
+    };
+}
+
+choices! {
+    /// The problems that a declaration serves.
+    Signature {
+        /// The direction; forward by default.
+        op, op: Op = Op::Forward.into(),
+        /// The element type; fp16 by default.
+        dtype, dtype: DType = DType::Fp16.into(),
+        /// How precisely fp32 is multiplied; exactly by default.
+        math, math: Math = Math::Exact.into(),
+        /// The class of layouts; channels-last by default.
+        layout, layout: Layout = Layout::Nhwc.into(),
+        /// The most spatial dimensions; 2 by default.
+        dims, dims: u32 = 2.into(),
+        /// The group count; by default decided at run time.
+        groups, groups: u32 = Choice::default(),
+        /// The filter; by default decided at run time.
+        filter, filter: Window = Choice::default(),
+        /// The stride; by default decided at run time.
+        stride, stride: Window = Choice::default(),
+        /// Input channels a group; by default decided at run time.
+        group_width, group_width: u32 = Choice::default(),
+    }
+}
+
+choices! {
+    /// The kernels that serve them.
+    Algorithm {
+        /// The kernel family; implicit GEMM by default.
+        family, family: Family = Family::default().into(),
+        /// The work of one block; a wildcard by default.
+        tile, tiles: Shape = Choice::any(),
+        /// Waves in a block along each axis; a wildcard by default.
+        wave, waves: Shape = Choice::any(),
+        /// The unit in which a wave multiplies; a wildcard by default.
+        warp, warps: Shape = Choice::any(),
+        /// The main loop; by default the family's choice for the architecture.
+        pipeline, pipeline: Pipeline = Choice::default(),
+        /// The way of hiding latency; by default the architecture's.
+        scheduler, scheduler: Scheduler = Choice::default(),
+    }
+    /// The keys that the family adds.
+    options: BTreeMap<String, Choice<u32>>
+}
+
+/// Declares the setter that takes one shape by its parts, and the matching question.
+macro_rules! shape_methods {
+    ($field:ident, $list:ident, $question:ident) => {
+        #[doc = concat!("One ", stringify!($field), ". A part may be [`ANY`](super::ANY).")]
+        #[must_use]
+        pub fn $field(
+            self,
+            m: impl Into<Option<u32>>,
+            n: impl Into<Option<u32>>,
+            k: impl Into<Option<u32>>,
+        ) -> Self {
+            self.$list(Shape::new(m, n, k))
+        }
+
+        #[doc = concat!("Whether the ", stringify!($field), " is a list or holds a wildcard.")]
+        pub fn $question(&self) -> bool {
+            self.$field.single().and_then(|shape| shape.triple()).is_none()
+        }
+    };
+}
+
+impl Algorithm {
+    shape_methods!(tile, tiles, needs_tile_expansion);
+    shape_methods!(wave, waves, needs_wave_expansion);
+    shape_methods!(warp, warps, needs_warp_expansion);
+
+    /// Sets a key that the family adds.
+    #[must_use]
+    pub fn option(mut self, key: &str, choice: impl Into<Choice<u32>>) -> Self {
+        self.options.insert(key.to_owned(), choice.into());
+        self
+    }
+
+    /// Whether any field is a list or holds a wildcard.
+    pub fn needs_expansion(&self) -> bool {
+        self.needs_tile_expansion()
+            || self.needs_wave_expansion()
+            || self.needs_warp_expansion()
+            || self.family.needs_expansion()
+            || self.pipeline.needs_expansion()
+            || self.scheduler.needs_expansion()
+            || self.options.values().any(Choice::needs_expansion)
+    }
+
+    /// The keys that its families add.
+    pub(crate) fn family_keys(&self) -> Vec<&'static str> {
+        let chosen = |family: &&Family| {
+            self.family.has_wildcard() || self.family.values().any(|value| value == *family)
+        };
+        let families = <Family as strum::VariantArray>::VARIANTS.iter().filter(chosen);
+        families.flat_map(|family| family.rules().keys()).map(|key| key.name).collect()
+    }
+}
+
+/// A signature, an algorithm and the architectures that they are for.
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    /// The problems that it serves.
+    pub signature: Signature,
+    /// The kernels that serve them.
+    pub algorithm: Algorithm,
+    /// Its architectures; omitted or a wildcard, all those being built.
+    pub arch: Choice<String>,
+    /// Where its YAML starts.
+    pub(crate) span: Option<Span>,
+    /// Fields with a mistake that is already reported. They hold a wildcard in its place, so that
+    /// the other fields can still be judged.
+    pub(crate) mistaken: Vec<Field>,
+}
+
+impl PartialEq for Declaration {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.signature, &self.algorithm, &self.arch)
+            == (&other.signature, &other.algorithm, &other.arch)
+    }
+}
+
+impl Declaration {
+    /// A declaration for every architecture being built.
+    pub fn new(signature: Signature, algorithm: Algorithm) -> Self {
+        Self { signature, algorithm, arch: Choice::default(), span: None, mistaken: Vec::new() }
+    }
+
+    /// Restricts it to these architectures.
+    #[must_use]
+    pub fn arch(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.arch = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The pattern of its instances' names, up to their warp. A wildcard reads `any`, a list
+    /// `a+b`, and an omitted field `default`.
+    pub fn name(&self) -> String {
+        let Signature { op, dtype, layout, dims, .. } = &self.signature;
+        let Algorithm { family, pipeline, scheduler, tile, wave, warp, .. } = &self.algorithm;
+        let op = op.to_string().replace(&Op::Forward.to_string(), Op::Forward.short_name());
+        format!(
+            "grouped_conv_{op}_{dtype}_{layout}_{dims}d_{family}_{pipeline}_{scheduler}\
+             _{tile}_{wave}_{warp}"
+        )
+    }
+
+    /// Whether any field, or any part of one, is a wildcard.
+    pub fn has_wildcards(&self) -> bool {
+        let Signature { op, dtype, math, layout, dims, groups, filter, stride, group_width } =
+            &self.signature;
+        let Algorithm { family, tile, wave, warp, pipeline, scheduler, options } = &self.algorithm;
+        let open = |shapes: &Choice<Shape>| {
+            shapes.is_omitted()
+                || shapes.has_wildcard()
+                || shapes.values().any(|shape| shape.triple().is_none())
+        };
+        let mut numbers = [dims, groups, group_width].into_iter().chain(options.values());
+        [tile, wave, warp].into_iter().any(open)
+            || numbers.any(Choice::has_wildcard)
+            || [filter, stride].into_iter().any(Choice::has_wildcard)
+            || op.has_wildcard()
+            || dtype.has_wildcard()
+            || math.has_wildcard()
+            || layout.has_wildcard()
+            || family.has_wildcard()
+            || pipeline.has_wildcard()
+            || scheduler.has_wildcard()
+            || self.arch.has_wildcard()
+    }
+}

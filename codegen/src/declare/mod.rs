@@ -1,0 +1,10 @@
+//! What users declare. YAML fills these same types.
+
+mod choice;
+mod declaration;
+mod set;
+
+pub(crate) use choice::Pick;
+pub use choice::{ANY, Choice, Shape, Window};
+pub use declaration::{Algorithm, Declaration, Signature};
+pub use set::{KernelSet, SetRegistry};

@@ -1,0 +1,130 @@
+//! Lists of declarations, and the registry that names them.
+
+use tileconv_model::{DType, Layout, Op};
+
+use super::{ANY, Algorithm, Declaration, Signature};
+use crate::{Diagnostics, Source, yaml};
+
+/// Declarations in order, with an optional tag.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelSet {
+    declarations: Vec<Declaration>,
+    tag: Option<String>,
+}
+
+impl KernelSet {
+    /// A set without declarations.
+    pub const fn new() -> Self {
+        Self { declarations: Vec::new(), tag: None }
+    }
+
+    /// Appends a declaration.
+    pub fn push(&mut self, declaration: Declaration) -> &mut Self {
+        self.declarations.push(declaration);
+        self
+    }
+
+    /// Appends a 2D implicit-GEMM declaration whose tile M, wave and warp are wildcards.
+    pub fn add(
+        &mut self,
+        dtype: DType,
+        layout: Layout,
+        op: Op,
+        tile_n: u32,
+        tile_k: u32,
+    ) -> &mut Self {
+        let signature = Signature::new().dtype(dtype).layout(layout).op(op);
+        self.push(Declaration::new(signature, Algorithm::new().tile(ANY, tile_n, tile_k)))
+    }
+
+    /// Appends the declarations of `other`, and keeps its own tag.
+    pub fn merge(&mut self, other: Self) -> &mut Self {
+        self.declarations.extend(other.declarations);
+        self
+    }
+
+    /// Sets the tag: free text that `tileconv expand` reports.
+    pub fn set_tag(&mut self, tag: impl Into<String>) -> &mut Self {
+        self.tag = Some(tag.into());
+        self
+    }
+
+    /// The tag.
+    pub fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
+    }
+
+    /// The declarations, in the order in which they were added.
+    pub fn declarations(&self) -> &[Declaration] {
+        &self.declarations
+    }
+
+    /// The number of declarations.
+    pub fn len(&self) -> usize {
+        self.declarations.len()
+    }
+
+    /// Whether it has no declarations.
+    pub fn is_empty(&self) -> bool {
+        self.declarations.is_empty()
+    }
+}
+
+/// Kernel sets by name, in the order in which the names were first registered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SetRegistry(Vec<(String, KernelSet)>);
+
+impl SetRegistry {
+    /// A registry without sets.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The sets of a YAML file. Whether they are legal shows only when they are expanded.
+    pub fn from_yaml(source: &Source) -> Result<Self, Diagnostics> {
+        let (mut registry, mut found) = (Self::new(), Vec::new());
+        yaml::read_sets(source, &mut registry, &mut found);
+        Diagnostics::check(found).map(|()| registry)
+    }
+
+    /// Registers a set. One with the same name gives up its place, and is returned.
+    pub fn register(&mut self, name: impl Into<String>, set: KernelSet) -> Option<KernelSet> {
+        let name = name.into();
+        if let Some((_, known)) = self.0.iter_mut().find(|(known, _)| *known == name) {
+            return Some(std::mem::replace(known, set));
+        }
+        self.0.push((name, set));
+        None
+    }
+
+    /// Whether a set has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.iter().any(|(known, _)| known == name)
+    }
+
+    /// The set with this name, or an empty one.
+    pub fn get(&self, name: &str) -> &KernelSet {
+        static EMPTY: KernelSet = KernelSet::new();
+        self.iter().find(|&(known, _)| known == name).map_or(&EMPTY, |(_, set)| set)
+    }
+
+    /// The names and their sets.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &KernelSet)> {
+        self.0.iter().map(|(name, set)| (name.as_str(), set))
+    }
+
+    /// The number of sets.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether it has no sets.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes every set.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}

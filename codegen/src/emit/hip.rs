@@ -1,0 +1,57 @@
+//! The `.hip` file of an instance: its argument structs, its constants and its entry points.
+
+use serde_json::json;
+use tera::{Context, Tera};
+use tileconv_model::Architecture;
+use tileconv_model::args::{Member, StructType};
+use tileconv_model::kernel::{Entry, Kernel};
+
+use crate::{Declared, Error};
+
+const NAME: &str = "instance.hip";
+const WHAT: &str = "a .hip file";
+
+/// The parsed template.
+pub(crate) struct HipTemplate(Tera);
+
+impl HipTemplate {
+    pub fn new() -> Result<Self, Error> {
+        let mut tera = Tera::new();
+        tera.add_raw_template(NAME, tileconv_templates::INSTANCE).map_err(Error::generate(WHAT))?;
+        Ok(Self(tera))
+    }
+
+    pub fn render(
+        &self,
+        declared: &Declared,
+        arch: &Architecture,
+        kernel: &Kernel,
+    ) -> Result<String, Error> {
+        let mut structs = Vec::new();
+        kernel.entries.iter().for_each(|entry| entry.arguments.declare_into(&mut structs));
+
+        let member = |member: &Member| json!({ "name": member.name, "offset": member.offset, "declaration": member.to_string() });
+        let struct_type = |StructType { name, size, members, .. }: &StructType| json!({ "name": name, "size": size, "members": Vec::from_iter(members.iter().map(member)) });
+        let entry = |entry: &Entry| {
+            json!({
+                "suffix": entry.suffix,
+                "function": entry.function,
+                "arguments": entry.arguments.name,
+                "threads": entry.threads,
+                "resident_blocks": entry.resident_blocks,
+            })
+        };
+        let values = json!({
+            "name": declared.instance.name(),
+            "origin": declared.origin(),
+            "arch": arch.name,
+            "header": kernel.header,
+            "structs": Vec::from_iter(structs.into_iter().map(struct_type)),
+            "constants": Vec::from_iter(kernel.constants.iter().map(ToString::to_string)),
+            "entries": Vec::from_iter(kernel.entries.iter().map(entry)),
+        });
+        Context::from_serialize(&values)
+            .and_then(|context| self.0.render(NAME, &context))
+            .map_err(Error::generate(WHAT))
+    }
+}

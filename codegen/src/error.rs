@@ -1,0 +1,62 @@
+//! Everything that can stop a build.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use crate::{Diagnostics, Source, Toolchain};
+
+/// Why declarations could not be read, expanded, compiled or stored.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum Error {
+    #[error(transparent)]
+    Declarations(#[from] Diagnostics),
+
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error("{} is larger than {} bytes; split it into several files", .0.display(), Source::MOST_BYTES)]
+    FileTooLarge(PathBuf),
+
+    #[error("{0}")]
+    UnknownArchitecture(String),
+
+    #[error("{name} is {value:?}; {remedy}")]
+    Setting { name: &'static str, value: String, remedy: String },
+
+    #[error("found no {toolchain} (tried {}); {}, or name one in {}",
+        tried.join(", "), toolchain.remedy(), toolchain.variable())]
+    MissingCompiler { toolchain: Toolchain, tried: Vec<String> },
+
+    #[error("cannot compile {instance}, of {origin}, for {target}:\n{command}\n{output}")]
+    Compile { instance: String, origin: String, target: String, command: String, output: String },
+
+    #[error("nothing to build: {0}")]
+    NothingToBuild(String),
+
+    #[error("{} is not the manifest of a bundle; remove it or choose another folder", .0.display())]
+    ForeignManifest(PathBuf),
+
+    #[error("cannot generate {what}: {cause}")]
+    Generate { what: &'static str, cause: String },
+}
+
+impl Error {
+    /// For `map_err` on an operation on `path`.
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+
+    /// For `map_err` on a library that produces text.
+    pub(crate) fn generate<E: fmt::Display>(what: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Generate { what, cause: cause.to_string() }
+    }
+}
+
+/// The message itself, since this is what Rust prints when the `main` of a `build.rs` fails.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,46 @@
+//! Writing files so that no reader ever sees half of one, and naming them by content.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+/// Creates or replaces a file, and the folders above it. A file that is already right is left alone.
+pub(crate) fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    let bytes = bytes.as_ref();
+    if fs::read(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
+    let replace = || {
+        let less_umask = Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(less_umask).tempfile_in(folder)?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    replace().map_err(Error::io("write", path))
+}
+
+/// The characters in a [`digest`].
+pub(crate) const DIGEST_LENGTH: usize = 64;
+
+/// The SHA-256, in hexadecimal, of a sequence of parts.
+pub(crate) fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    format!("{:x}", hash.finalize())
+}
+
+/// Enough of a [`digest`] to tell the versions of one file apart.
+pub(crate) fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    digest([bytes])[..12].to_owned()
+}

@@ -1,0 +1,41 @@
+//! Turns kernel-set declarations into compiled instances, for a `build.rs` or a command.
+//!
+//! ```text
+//! YAML or builders -> Declaration -> Instance -> .hip -> code object -> registry.rs or a bundle
+//! ```
+//!
+//! [`Build`] drives all of it. A whole `build.rs`:
+//!
+//! ```no_run
+//! use tileconv_codegen::{Build, Error, Source};
+//!
+//! fn main() -> Result<(), Error> {
+//!     Build::new().source(Source::read("kernels.yaml")?).embed()
+//! }
+//! ```
+
+mod architectures;
+mod build;
+mod compile;
+mod declare;
+mod diagnostic;
+mod emit;
+mod error;
+mod expand;
+mod files;
+mod source;
+mod target;
+mod yaml;
+
+pub use architectures::Architectures;
+pub use build::{Build, BundleFolder, Compiled, Selection, Tier};
+pub use compile::{Compiler, Headers, Progress, Toolchain};
+pub use declare::{
+    ANY, Algorithm, Choice, Declaration, KernelSet, SetRegistry, Shape, Signature, Window,
+};
+pub use diagnostic::{Diagnostic, Diagnostics};
+pub use error::Error;
+pub use expand::{Declared, Expansion, MOST_INSTANCES, SetReport};
+pub use source::{Source, Span};
+pub use target::Target;
+pub use tileconv_model as model;

@@ -1,0 +1,88 @@
+//! Input files, and places in them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::Error;
+
+/// The text of a YAML file, with the name that errors call it by. Clones share the text.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Source {
+    path: PathBuf,
+    text: Arc<str>,
+    on_disk: bool,
+}
+
+impl Source {
+    /// The size of the largest file that is read.
+    pub const MOST_BYTES: u64 = 1 << 20;
+
+    /// Text that is already in memory.
+    pub fn new(name: impl Into<PathBuf>, text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Self { path: name.into(), text: text.into(), on_disk: false }
+    }
+
+    /// Reads a file in UTF-8, or in the encoding that its byte-order mark names.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(Self::MOST_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(Error::io("read", path))?;
+        if bytes.len() as u64 > Self::MOST_BYTES {
+            return Err(Error::FileTooLarge(path.to_owned()));
+        }
+        Ok(Self { on_disk: true, ..Self::new(path, &encoding_rs::UTF_8.decode(&bytes).0) })
+    }
+
+    /// The path or name that it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The text, with `\n` line ends and no byte-order mark.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.on_disk
+    }
+
+    pub(crate) fn span(&self, line: u64, column: u64) -> Span {
+        Span { source: self.clone(), line: line.max(1) as usize, column: column.max(1) as usize }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.path).finish()
+    }
+}
+
+/// A place in a [`Source`]. It displays as `file:line:column`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The file.
+    pub source: Source,
+    /// The line, from 1.
+    pub line: usize,
+    /// The character in the line, from 1.
+    pub column: usize,
+}
+
+impl Span {
+    pub(crate) fn line_text(&self) -> &str {
+        self.source.text.lines().nth(self.line - 1).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.source.path.display(), self.line, self.column)
+    }
+}

@@ -1,0 +1,42 @@
+//! What code is compiled for.
+
+use std::fmt;
+
+use tileconv_model::Architecture;
+use tileconv_model::arch::Vendor;
+
+use crate::Toolchain;
+
+/// A GPU architecture, or the CPU emulating one. It displays as `gfx942` or `host:gfx942`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    /// The architecture whose rules and lane layouts apply.
+    pub arch: Architecture,
+    /// Whether the code runs on the CPU.
+    pub host: bool,
+}
+
+impl Target {
+    /// The architecture that plain `host` emulates.
+    pub const DEFAULT_HOST: &str = "gfx942";
+
+    /// The kind of compiler that it needs.
+    pub fn toolchain(&self) -> Toolchain {
+        match (self.host, self.arch.vendor) {
+            (true, _) => Toolchain::Host,
+            (false, Vendor::Amd) => Toolchain::Amd,
+            (false, Vendor::Nvidia) => Toolchain::Nvidia,
+        }
+    }
+
+    /// The name of the folder that holds its files.
+    pub(crate) fn folder(&self) -> String {
+        self.to_string().replace(':', "-")
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.host { "host:" } else { "" }, self.arch.name)
+    }
+}

@@ -1,0 +1,204 @@
+//! The kernel-set format.
+
+use tileconv_model::rejection::Field;
+
+use super::tree::{Node, Value};
+use super::values::{self, Parser};
+use crate::declare::Pick;
+use crate::diagnostic::unknown;
+use crate::{
+    Algorithm, Choice, Declaration, Diagnostic, KernelSet, SetRegistry, Signature, Source, Span,
+};
+
+/// Registers the sets of a file, also those with mistakes, and adds the mistakes to `found`.
+pub(crate) fn read_sets(source: &Source, registry: &mut SetRegistry, found: &mut Vec<Diagnostic>) {
+    match super::parse::<Option<Node>>(source) {
+        Ok(Some(root)) => Reader { source, found, mistaken: Vec::new() }.file(&root, registry),
+        Ok(None) => found.push(Diagnostic::new(source.span(1, 1), NO_SETS)),
+        Err(mistake) => found.push(mistake),
+    }
+}
+
+const NO_SETS: &str = "the file declares nothing; list at least one set under `sets`";
+
+/// A mapping that remembers which keys were asked for: all others are unknown.
+struct Mapping<'n> {
+    entries: &'n [(Node, Node)],
+    known: Vec<String>,
+}
+
+impl<'n> Mapping<'n> {
+    fn get(&mut self, key: &str) -> Option<&'n Node> {
+        self.known.push(key.to_owned());
+        self.entries.iter().find(|(name, _)| name.value.text() == Some(key)).map(|(_, node)| node)
+    }
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    found: &'a mut Vec<Diagnostic>,
+    /// The fields of the current set that could not be read.
+    mistaken: Vec<Field>,
+}
+
+impl Reader<'_> {
+    fn file(&mut self, root: &Node, registry: &mut SetRegistry) {
+        let Some(mut file) = self.mapping("the file", root) else { return };
+        if let Some(node) = file.get("version") {
+            let written = node.value.text().unwrap_or_default();
+            if let Some(mistake) = super::check_version(written, self.span(node)) {
+                // Another version's keys would only bury this mistake.
+                return self.found.push(mistake);
+            }
+        }
+        match file.get("sets").map(|node| (node, &node.value)) {
+            Some((_, Value::List(sets))) if !sets.is_empty() => {
+                sets.iter().for_each(|set| self.set(set, registry));
+            }
+            Some((node, value)) => {
+                self.report(node, format!("sets is {value}; list each set after a dash"));
+            }
+            None => self.report(root, NO_SETS),
+        }
+        self.refuse_unknown("the file", &file);
+    }
+
+    fn set(&mut self, node: &Node, registry: &mut SetRegistry) {
+        let Some(mut keys) = self.mapping("a set", node) else { return };
+        let name_node = keys.get("name");
+        let name = name_node.and_then(|node| self.text("name", node));
+        let mut set = KernelSet::new();
+        if let Some(tag) = keys.get("tag").and_then(|node| self.text("tag", node)) {
+            set.set_tag(tag);
+        }
+        let arch = keys.get("arch").map(|node| self.choice("arch", node, values::name, false));
+        let mut declaration = Declaration::new(
+            keys.get("signature").map(|node| self.signature(node)).unwrap_or_default(),
+            keys.get("algorithm").map(|node| self.algorithm(node)).unwrap_or_default(),
+        );
+        declaration.arch = arch.unwrap_or_default();
+        declaration.span = Some(self.span(name_node.unwrap_or(node)));
+        declaration.mistaken = std::mem::take(&mut self.mistaken);
+        set.push(declaration);
+        self.refuse_unknown("a set", &keys);
+
+        match (name_node, name) {
+            (None, _) => self.report(node, "this set has no name; add `name:`"),
+            (Some(node), Some(name)) if registry.has(name) => {
+                let first = registry.get(name).declarations().first().and_then(|d| d.span.as_ref());
+                let place = first.map_or(String::new(), |span| format!(", at {span}"));
+                self.report(node, format!("there is already a set `{name}`{place}; rename one"));
+            }
+            (Some(_), Some(name)) => drop(registry.register(name, set)),
+            (Some(_), None) => {}
+        }
+    }
+
+    fn signature(&mut self, node: &Node) -> Signature {
+        let mut signature = Signature::new();
+        let Some(mut keys) = self.mapping("signature", node) else { return signature };
+        let Signature { op, dtype, math, layout, dims, groups, filter, stride, group_width } =
+            &mut signature;
+        self.field(&mut keys, Field::Op, op, values::word);
+        self.field(&mut keys, Field::Dtype, dtype, values::word);
+        self.field(&mut keys, Field::Math, math, values::word);
+        self.field(&mut keys, Field::Layout, layout, values::word);
+        self.field(&mut keys, Field::Dims, dims, values::number);
+        self.field(&mut keys, Field::Groups, groups, values::number);
+        self.field(&mut keys, Field::Filter, filter, values::window);
+        self.field(&mut keys, Field::Stride, stride, values::window);
+        self.field(&mut keys, Field::GroupWidth, group_width, values::number);
+        self.refuse_unknown("signature", &keys);
+        signature
+    }
+
+    fn algorithm(&mut self, node: &Node) -> Algorithm {
+        let mut algorithm = Algorithm::new();
+        let Some(mut keys) = self.mapping("algorithm", node) else { return algorithm };
+        let Algorithm { family, tile, wave, warp, pipeline, scheduler, .. } = &mut algorithm;
+        self.field(&mut keys, Field::Family, family, values::word);
+        self.field(&mut keys, Field::Tile, tile, values::shape);
+        self.field(&mut keys, Field::Wave, wave, values::shape);
+        self.field(&mut keys, Field::Warp, warp, values::shape);
+        self.field(&mut keys, Field::Pipeline, pipeline, values::word);
+        self.field(&mut keys, Field::Scheduler, scheduler, values::word);
+        for key in algorithm.family_keys() {
+            let mut choice = Choice::default();
+            self.field(&mut keys, Field::Key(key), &mut choice, values::number);
+            if !choice.is_omitted() {
+                algorithm.options.insert(key.to_owned(), choice);
+            }
+        }
+        self.refuse_unknown("algorithm", &keys);
+        algorithm
+    }
+
+    /// Overwrites `choice` if the mapping has the field.
+    fn field<T>(
+        &mut self,
+        keys: &mut Mapping<'_>,
+        field: Field,
+        choice: &mut Choice<T>,
+        parse: Parser<T>,
+    ) {
+        let key = field.to_string();
+        let Some(node) = keys.get(&key) else { return };
+        let is_shape = matches!(field, Field::Tile | Field::Wave | Field::Warp);
+        let sound = self.found.len();
+        *choice = self.choice(&key, node, parse, is_shape);
+        if self.found.len() > sound {
+            self.mistaken.push(field);
+        }
+    }
+
+    /// A value or a list of them. A mistaken value becomes a wildcard.
+    fn choice<T>(&mut self, key: &str, node: &Node, parse: Parser<T>, is_shape: bool) -> Choice<T> {
+        let items = match &node.value {
+            Value::List(items)
+                if !(items.is_empty() || is_shape && values::is_one_shape(items)) =>
+            {
+                items.as_slice()
+            }
+            _ => std::slice::from_ref(node),
+        };
+        let pick = |item: &Node| {
+            let value = parse(key, &item.value).map_err(|message| self.report(item, message));
+            Pick { value: value.ok().flatten(), span: Some(self.span(item)) }
+        };
+        Choice(items.iter().map(pick).collect())
+    }
+
+    fn text<'n>(&mut self, key: &str, node: &'n Node) -> Option<&'n str> {
+        let text = node.value.text().filter(|text| !text.is_empty());
+        if text.is_none() {
+            self.report(node, format!("{key} is {}; write some text", node.value));
+        }
+        text
+    }
+
+    fn mapping<'n>(&mut self, what: &str, node: &'n Node) -> Option<Mapping<'n>> {
+        let Value::Map(entries) = &node.value else {
+            self.report(node, format!("{what} is {}; write `key: value` lines", node.value));
+            return None;
+        };
+        Some(Mapping { entries, known: Vec::new() })
+    }
+
+    /// Keys that start with `x-` are the user's own, to hold anchors or notes.
+    fn refuse_unknown(&mut self, what: &str, mapping: &Mapping<'_>) {
+        for (key, _) in mapping.entries {
+            let text = key.value.text().unwrap_or_default();
+            if !text.starts_with("x-") && !mapping.known.iter().any(|known| known == text) {
+                self.report(key, format!("in {what}: {}", unknown("key", text, &mapping.known)));
+            }
+        }
+    }
+
+    fn span(&self, node: &Node) -> Span {
+        super::span(self.source, node)
+    }
+
+    fn report(&mut self, node: &Node, message: impl Into<String>) {
+        self.found.push(Diagnostic::new(self.span(node), message));
+    }
+}
