@@ -1,0 +1,144 @@
+//! An open device.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::gpu::Gpu;
+use super::host::Host;
+use super::{Backend, Buffer, Call, Code, DeviceSpec, Handle, Module, Properties, Replay, Stream};
+use crate::{Error, Result};
+
+/// A GPU, or the CPU standing in for one. Clones are the same device, and compare equal; each
+/// [`open`](Self::open) gives a new one, with buffers and streams of its own.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    spec: DeviceSpec,
+    properties: Properties,
+    backend: Box<dyn Backend>,
+}
+
+impl Device {
+    /// Opens a device. An NVIDIA GPU is used through its primary context, which the CUDA runtime
+    /// and the frameworks built on it share.
+    pub fn open(spec: DeviceSpec) -> Result<Self> {
+        match &spec {
+            DeviceSpec::Auto => match Self::open(DeviceSpec::Gpu(0)) {
+                Err(Error::NoGpu { .. }) => Self::open(DeviceSpec::host()),
+                gpu => gpu,
+            },
+            DeviceSpec::Gpu(index) => {
+                let gpu = Gpu::open(*index)?;
+                Ok(Self::new(spec, gpu.properties()?, gpu))
+            }
+            DeviceSpec::Host(arch) => {
+                let (name, archs) = ("CPU".to_owned(), vec![arch.clone()]);
+                Ok(Self::new(spec, Properties { name, archs, units: None, lds_bytes: None }, Host))
+            }
+        }
+    }
+
+    pub(super) fn new(
+        spec: DeviceSpec,
+        properties: Properties,
+        backend: impl Backend + 'static,
+    ) -> Self {
+        Self(Arc::new(Shared { spec, properties, backend: Box::new(backend) }))
+    }
+
+    /// What opens this device again; never [`DeviceSpec::Auto`].
+    pub fn spec(&self) -> &DeviceSpec {
+        &self.0.spec
+    }
+
+    /// Whether it is the CPU.
+    pub fn is_host(&self) -> bool {
+        matches!(self.spec(), DeviceSpec::Host(_))
+    }
+
+    /// The product's name, as its driver gives it.
+    pub fn name(&self) -> &str {
+        &self.properties().name
+    }
+
+    /// The name of the architecture that it has or emulates.
+    pub fn arch(&self) -> &str {
+        &self.properties().archs[0]
+    }
+
+    /// A buffer of `bytes` zeros, at a multiple of 256 bytes.
+    pub fn allocate(&self, bytes: u64) -> Result<Buffer> {
+        Ok(Buffer::new(self, self.backend().allocate(bytes.max(1))?, bytes))
+    }
+
+    /// A buffer that holds a copy of `bytes`, at a multiple of 256 bytes.
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let buffer = self.allocate(bytes.len() as u64)?;
+        buffer.upload(bytes).map(|()| buffer)
+    }
+
+    /// A new stream, whose launches do not wait for those of any other.
+    pub fn create_stream(&self) -> Result<Stream> {
+        Ok(Stream::new(self, self.backend().create_stream()?))
+    }
+
+    /// Waits for the work of all streams, and reports a kernel that failed.
+    pub fn synchronize(&self) -> Result<()> {
+        self.backend().synchronize()
+    }
+
+    pub(super) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        &self.0.properties
+    }
+
+    pub(crate) fn load(
+        &self,
+        code: &Code,
+        entries: impl IntoIterator<Item = (String, u32)>,
+    ) -> Result<Module, String> {
+        self.backend().load(code, entries.into_iter().collect()).map_err(|error| {
+            error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+        })
+    }
+
+    pub(crate) fn launch(&self, calls: &[Call<'_>], stream: Option<&Stream>) -> Result<()> {
+        let stream = stream.map_or(Handle::NULL, Stream::handle);
+        // SAFETY: the plan that made the calls checked their buffers and the stream against this
+        // device, and backends wait for running kernels before they release memory or modules.
+        calls.iter().try_for_each(|call| unsafe { self.backend().launch(call, stream) })
+    }
+
+    pub(crate) fn record<'a>(&'a self, calls: Vec<Call<'a>>) -> Result<Replay<'a>> {
+        // SAFETY: as in `launch`; a `Recording` borrows the plans and buffers for `'a`.
+        unsafe { self.backend().record(calls) }
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+/// `host:gfx942`, or `gpu:0 (NVIDIA H100, sm_90a)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.is_host() {
+            true => self.spec().fmt(f),
+            false => write!(f, "{} ({}, {})", self.spec(), self.name(), self.arch()),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

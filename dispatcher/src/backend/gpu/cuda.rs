@@ -1,0 +1,219 @@
+//! The CUDA driver, loaded at run time by cudarc.
+
+use std::ffi::{CStr, c_int};
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use super::driver::{Driver, created, failure, output, text};
+use crate::backend::{AlignedBytes, Call, Handle, Properties};
+use crate::{Error, Result};
+
+/// cudarc panics on a missing symbol. Drivers from CUDA 12.0 on have all that are used here.
+const OLDEST_VERSION: c_int = 12_000;
+
+/// Calls a driver function and checks its status.
+macro_rules! cuda {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: `Cuda::count` has found the library. Out-parameters point to locals, and the
+        // contract of `Driver` covers handles and device addresses.
+        check(stringify!($function), unsafe { sys::$function($($argument),*) })
+    };
+}
+
+fn check(call: &'static str, status: CUresult) -> Result<()> {
+    if status == CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let mut message = ptr::null();
+    // SAFETY: the driver sets `message` to a static string, or leaves it null.
+    unsafe {
+        sys::cuGetErrorString(status, &raw mut message);
+        Err(failure(call, status as u32, message))
+    }
+}
+
+/// An NVIDIA GPU, through its primary context.
+pub(super) struct Cuda {
+    device: sys::CUdevice,
+    context: Handle,
+}
+
+impl Cuda {
+    /// The number of GPUs: 0 without a driver, and an error with a broken one.
+    pub fn count() -> Result<u32> {
+        // SAFETY: loading the vendor's library is as safe as linking it, and `cuInit` is called
+        // only when it is there.
+        match unsafe { sys::is_culib_present().then(|| sys::cuInit(0)) } {
+            None | Some(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY) => {
+                return Ok(0);
+            }
+            Some(status) => check("cuInit", status)?,
+        }
+        let version = output(|version| cuda!(cuDriverGetVersion(version)))?;
+        if version < OLDEST_VERSION {
+            let reason = format!("its version is {version}; install {OLDEST_VERSION} or later");
+            return Err(Error::DriverUnusable { driver: "CUDA", reason });
+        }
+        output(|count| cuda!(cuDeviceGetCount(count))).map(c_int::cast_unsigned)
+    }
+
+    /// Opens a GPU whose ordinal is below [`count`](Self::count).
+    pub fn open(ordinal: u32) -> Result<Self> {
+        let device = output(|device| cuda!(cuDeviceGet(device, ordinal.cast_signed())))?;
+        let context = created(|context| cuda!(cuDevicePrimaryCtxRetain(context, device)))?;
+        Ok(Self { device, context })
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Result<u32> {
+        output(|value| cuda!(cuDeviceGetAttribute(value, attribute, self.device)))
+            .map(c_int::cast_unsigned)
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        drop(cuda!(cuDevicePrimaryCtxRelease_v2(self.device)));
+    }
+}
+
+/// The architectures whose cubins run on a compute capability, the best first. A cubin runs on
+/// later minor versions too, unless its name ends in `a`.
+pub(super) fn compatible_archs(major: u32, minor: u32) -> Vec<String> {
+    let mut archs: Vec<_> = (0..=minor).rev().map(|minor| format!("sm_{major}{minor}")).collect();
+    if major >= 9 {
+        // Hopper is listed in the architecture file with its suffix, and later GPUs without.
+        archs.insert(usize::from(major > 9), format!("sm_{major}{minor}a"));
+    }
+    archs
+}
+
+impl Driver for Cuda {
+    fn properties(&self) -> Result<Properties> {
+        let mut name = [0; 256];
+        cuda!(cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, self.device))?;
+        let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let units = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let lds =
+            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let archs = compatible_archs(major, minor);
+        Ok(Properties { name: text(&name), archs, units: Some(units), lds_bytes: Some(lds) })
+    }
+
+    fn enter(&self) -> Result<Handle> {
+        let previous = created(|context| cuda!(cuCtxGetCurrent(context)))?;
+        cuda!(cuCtxSetCurrent(self.context.pointer())).map(|()| previous)
+    }
+
+    unsafe fn leave(&self, previous: Handle) -> Result<()> {
+        cuda!(cuCtxSetCurrent(previous.pointer()))
+    }
+
+    unsafe fn synchronize(&self) -> Result<()> {
+        cuda!(cuCtxSynchronize())
+    }
+
+    unsafe fn allocate(&self, bytes: usize) -> Result<Handle> {
+        output(|address| cuda!(cuMemAlloc_v2(address, bytes))).map(Handle)
+    }
+
+    unsafe fn free(&self, memory: Handle) -> Result<()> {
+        cuda!(cuMemFree_v2(memory.0))
+    }
+
+    unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()> {
+        cuda!(cuMemcpyHtoD_v2(to.0, from.as_ptr().cast(), from.len()))
+    }
+
+    unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()> {
+        cuda!(cuMemcpyDtoH_v2(to.as_mut_ptr().cast(), from.0, to.len()))
+    }
+
+    unsafe fn fill(&self, to: Handle, bytes: usize, value: u8) -> Result<()> {
+        cuda!(cuMemsetD8_v2(to.0, value, bytes))
+    }
+
+    unsafe fn load_module(&self, image: &AlignedBytes) -> Result<Handle> {
+        created(|module| cuda!(cuModuleLoadData(module, image.as_ptr())))
+    }
+
+    unsafe fn unload_module(&self, module: Handle) -> Result<()> {
+        cuda!(cuModuleUnload(module.pointer()))
+    }
+
+    unsafe fn function(&self, module: Handle, symbol: &CStr, lds_bytes: u32) -> Result<Handle> {
+        let function =
+            created(|out| cuda!(cuModuleGetFunction(out, module.pointer(), symbol.as_ptr())))?;
+        // Without this, a launch with more than 48 KiB fails.
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        cuda!(cuFuncSetAttribute(function.pointer(), limit, lds_bytes.cast_signed()))?;
+        Ok(function)
+    }
+
+    unsafe fn launch(&self, call: &Call<'_>, stream: Handle) -> Result<()> {
+        let (grid, block) = (call.launch.grid, call.launch.block);
+        let mut parameters = [call.arguments.as_ptr().cast_mut()];
+        cuda!(cuLaunchKernel(
+            call.function.pointer(),
+            grid[0],
+            grid[1],
+            grid[2],
+            block[0],
+            block[1],
+            block[2],
+            call.launch.lds_bytes,
+            stream.pointer(),
+            parameters.as_mut_ptr(),
+            ptr::null_mut()
+        ))
+    }
+
+    unsafe fn create_stream(&self) -> Result<Handle> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        created(|stream| cuda!(cuStreamCreate(stream, flags)))
+    }
+
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        cuda!(cuStreamDestroy_v2(stream.pointer()))
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        cuda!(cuStreamSynchronize(stream.pointer()))
+    }
+
+    unsafe fn create_event(&self) -> Result<Handle> {
+        created(|event| cuda!(cuEventCreate(event, sys::CUevent_flags::CU_EVENT_DEFAULT as u32)))
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()> {
+        cuda!(cuEventDestroy_v2(event.pointer()))
+    }
+
+    unsafe fn record_event(&self, event: Handle, stream: Handle) -> Result<()> {
+        cuda!(cuEventRecord(event.pointer(), stream.pointer()))
+    }
+
+    unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32> {
+        output(|time| cuda!(cuEventElapsedTime(time, start.pointer(), end.pointer())))
+    }
+
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()> {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        cuda!(cuStreamBeginCapture_v2(stream.pointer(), mode))
+    }
+
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle> {
+        let graph = output(|graph| cuda!(cuStreamEndCapture(stream.pointer(), graph)))?;
+        let executable = created(|out| cuda!(cuGraphInstantiateWithFlags(out, graph, 0)));
+        cuda!(cuGraphDestroy(graph)).and(executable)
+    }
+
+    unsafe fn launch_graph(&self, graph: Handle, stream: Handle) -> Result<()> {
+        cuda!(cuGraphLaunch(graph.pointer(), stream.pointer()))
+    }
+
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()> {
+        cuda!(cuGraphExecDestroy(graph.pointer()))
+    }
+}

@@ -1,0 +1,82 @@
+//! The calls that the CUDA driver and the HIP runtime have in common.
+
+use std::ffi::{CStr, c_char};
+
+use crate::Result;
+use crate::backend::{AlignedBytes, Call, Handle, Properties};
+
+/// One GPU behind its driver. Each method is one driver call, or two that belong together.
+///
+/// # Safety
+///
+/// The unsafe methods are called between [`enter`](Self::enter) and [`leave`](Self::leave), with
+/// live handles of the right kind that this GPU issued, and with ranges inside its live memory.
+pub(super) trait Driver: Send + Sync {
+    fn properties(&self) -> Result<Properties>;
+    /// Makes this GPU the thread's current one, and returns what was current before.
+    fn enter(&self) -> Result<Handle>;
+    unsafe fn leave(&self, previous: Handle) -> Result<()>;
+    unsafe fn synchronize(&self) -> Result<()>;
+
+    unsafe fn allocate(&self, bytes: usize) -> Result<Handle>;
+    unsafe fn free(&self, memory: Handle) -> Result<()>;
+    unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()>;
+    unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()>;
+    unsafe fn fill(&self, to: Handle, bytes: usize, value: u8) -> Result<()>;
+
+    /// `image` must be a complete code object that outlives the module.
+    unsafe fn load_module(&self, image: &AlignedBytes) -> Result<Handle>;
+    unsafe fn unload_module(&self, module: Handle) -> Result<()>;
+    /// Finds an entry point, and allows it `lds_bytes` of dynamic LDS.
+    unsafe fn function(&self, module: Handle, symbol: &CStr, lds_bytes: u32) -> Result<Handle>;
+    unsafe fn launch(&self, call: &Call<'_>, stream: Handle) -> Result<()>;
+
+    /// A stream that does not wait for the default one.
+    unsafe fn create_stream(&self) -> Result<Handle>;
+    unsafe fn destroy_stream(&self, stream: Handle) -> Result<()>;
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
+
+    unsafe fn create_event(&self) -> Result<Handle>;
+    unsafe fn destroy_event(&self, event: Handle) -> Result<()>;
+    unsafe fn record_event(&self, event: Handle, stream: Handle) -> Result<()>;
+    unsafe fn milliseconds_between(&self, start: Handle, end: Handle) -> Result<f32>;
+
+    /// Starts a capture that restricts only this thread.
+    unsafe fn begin_capture(&self, stream: Handle) -> Result<()>;
+    /// Ends the capture, and returns its graph in executable form.
+    unsafe fn end_capture(&self, stream: Handle) -> Result<Handle>;
+    unsafe fn launch_graph(&self, graph: Handle, stream: Handle) -> Result<()>;
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<()>;
+}
+
+/// The value that `call` writes through its out-parameter.
+pub(super) fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    let mut value = T::default();
+    call(&raw mut value).map(|()| value)
+}
+
+/// The handle that `call` writes through its out-parameter.
+pub(super) fn created<T>(call: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<Handle> {
+    output(call).map(Handle::of)
+}
+
+/// The text in a C array, up to its first NUL.
+pub(super) fn text(array: &[c_char]) -> String {
+    let bytes = array.iter().map(|c| c.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+}
+
+/// The error of a failed call.
+///
+/// # Safety
+///
+/// `message` must be null or a C string.
+pub(super) unsafe fn failure(
+    call: &'static str,
+    code: u32,
+    message: *const c_char,
+) -> crate::Error {
+    // SAFETY: it is not null, so it is a C string.
+    let message = if message.is_null() { c"unknown" } else { unsafe { CStr::from_ptr(message) } };
+    crate::Error::Driver { call, code, message: message.to_string_lossy().into_owned() }
+}

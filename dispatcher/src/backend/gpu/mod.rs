@@ -1,0 +1,198 @@
+//! The GPU backend, written once over a thin [`Driver`] for each vendor.
+
+mod cuda;
+mod driver;
+mod hip;
+mod hip_api;
+#[cfg(all(test, not(feature = "link-hip")))]
+mod tests;
+
+use std::ffi::CString;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use cuda::Cuda;
+use driver::Driver;
+use hip::Hip;
+
+use super::code::LoadError;
+use super::{AlignedBytes, Backend, Call, Code, Handle, Module, Owned, Properties, Replay};
+use crate::{Error, Result};
+
+/// Waiting for a whole device is an error while any thread captures a graph on it. Captures hold
+/// this for writing, and such waits for reading.
+static CAPTURE: RwLock<()> = RwLock::new(());
+
+/// A driver call that releases one kind of handle.
+type Release = unsafe fn(&(dyn Driver + 'static), Handle) -> Result<()>;
+
+/// One GPU. Every object of its driver holds a clone, and so keeps the context alive.
+#[derive(Clone)]
+pub(super) struct Gpu(Arc<dyn Driver>);
+
+impl Gpu {
+    /// Opens a GPU, counting NVIDIA's first. HIP is not loaded unless the index passes them.
+    pub fn open(index: u32) -> Result<Self> {
+        let nvidia = Cuda::count()?;
+        if index < nvidia {
+            return Ok(Self(Arc::new(Cuda::open(index)?)));
+        }
+        let api = hip_api::system()?;
+        let amd = api.map_or(Ok(0), Hip::count)?;
+        match api.filter(|_| index - nvidia < amd) {
+            Some(api) => Ok(Self(Arc::new(Hip::open(api, index - nvidia)))),
+            None => Err(Error::NoGpu { index, count: nvidia + amd }),
+        }
+    }
+
+    pub fn properties(&self) -> Result<Properties> {
+        self.0.properties()
+    }
+
+    /// Runs `work` with this GPU current, and leaves the thread as it found it.
+    fn with<T>(&self, work: impl FnOnce(&(dyn Driver + 'static)) -> Result<T>) -> Result<T> {
+        let previous = self.0.enter()?;
+        let result = work(&*self.0);
+        // SAFETY: `previous` comes from the `enter` above.
+        let left = unsafe { self.0.leave(previous) };
+        result.and_then(|value| left.map(|()| value))
+    }
+
+    /// Like [`with`](Self::with), but the GPU is idle before `work` and again after it.
+    fn when_idle<T>(&self, work: impl FnOnce(&(dyn Driver + 'static)) -> Result<T>) -> Result<T> {
+        let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: waiting needs only a current GPU.
+        self.with(|driver| unsafe {
+            driver.synchronize()?;
+            let value = work(driver)?;
+            driver.synchronize().map(|()| value)
+        })
+    }
+
+    /// Moves `bytes` bytes. An empty range may lie past its allocation, so no driver sees it.
+    fn transfer(&self, bytes: usize, copy: impl FnOnce(&dyn Driver) -> Result<()>) -> Result<()> {
+        self.when_idle(|driver| if bytes == 0 { Ok(()) } else { copy(driver) })
+    }
+
+    /// Releases `handle` once no kernel can be using it. A failure has nobody to go to, and means
+    /// that the context is lost with all that it held.
+    ///
+    /// # Safety
+    ///
+    /// `release` must be the call for this kind of handle, which nothing else may release.
+    unsafe fn own(&self, handle: Handle, release: Release) -> Owned {
+        let gpu = self.clone();
+        // SAFETY: the caller vouches for the pair, and `Owned` calls this once.
+        Owned::new(handle, move || drop(gpu.when_idle(|driver| unsafe { release(driver, handle) })))
+    }
+
+    fn create_event(&self) -> Result<Owned> {
+        // SAFETY: the event is new, and is paired with the call that destroys events.
+        self.with(|driver| unsafe { Ok(self.own(driver.create_event()?, Driver::destroy_event)) })
+    }
+
+    /// Captures `calls` as a graph, without running them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::launch`].
+    unsafe fn capture(&self, calls: &[Call<'_>], stream: Handle) -> Result<Owned> {
+        let (launched, graph) = {
+            let _alone = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+            // SAFETY: the caller vouches for the calls and the stream. The capture always ends.
+            self.with(|driver| unsafe {
+                driver.begin_capture(stream)?;
+                let launched = calls.iter().try_for_each(|call| driver.launch(call, stream));
+                Ok((launched, driver.end_capture(stream)))
+            })?
+        };
+        // SAFETY: the graph is new, and is paired with the call that destroys graphs.
+        let graph = graph.map(|graph| unsafe { self.own(graph, Driver::destroy_graph) });
+        launched.and(graph)
+    }
+}
+
+impl Backend for Gpu {
+    fn allocate(&self, bytes: u64) -> Result<Owned> {
+        // SAFETY: the memory is new, is paired with the call that frees it, and has `bytes` bytes.
+        unsafe {
+            let memory = self.when_idle(|driver| driver.allocate(bytes as usize))?;
+            let memory = self.own(memory, Driver::free);
+            self.fill(memory.handle, bytes, 0).map(|()| memory)
+        }
+    }
+
+    unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.transfer(from.len(), |driver| unsafe { driver.upload(to, from) })
+    }
+
+    unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.transfer(to.len(), |driver| unsafe { driver.download(from, to) })
+    }
+
+    unsafe fn fill(&self, to: Handle, bytes: u64, value: u8) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.transfer(bytes as usize, |driver| unsafe { driver.fill(to, bytes as usize, value) })
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.when_idle(|_| Ok(()))
+    }
+
+    fn create_stream(&self) -> Result<Owned> {
+        // SAFETY: the stream is new, and is paired with the call that destroys streams.
+        self.with(|driver| unsafe { Ok(self.own(driver.create_stream()?, Driver::destroy_stream)) })
+    }
+
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller vouches for the stream.
+        self.with(|driver| unsafe { driver.synchronize_stream(stream) })
+    }
+
+    fn load(&self, code: &Code, entries: Vec<(String, u32)>) -> Result<Module, LoadError> {
+        let image = AlignedBytes::from(&*code.read()?);
+        // SAFETY: `read` checked that the image is complete, and it is dropped after the module,
+        // which is new and is paired with the call that unloads modules.
+        let module = self.with(|driver| unsafe {
+            Ok(self.own(driver.load_module(&image)?, Driver::unload_module))
+        })?;
+        let functions = entries.into_iter().map(|(symbol, lds_bytes)| {
+            let name = CString::new(symbol.as_str())?;
+            // SAFETY: the module is loaded.
+            let function =
+                self.with(|gpu| unsafe { gpu.function(module.handle, &name, lds_bytes) });
+            Ok((symbol, function?))
+        });
+        let functions = functions.collect::<Result<_, LoadError>>()?;
+        Ok(Module { functions, _code: Owned::new(module.handle, move || drop((module, image))) })
+    }
+
+    unsafe fn launch(&self, call: &Call<'_>, stream: Handle) -> Result<()> {
+        // SAFETY: the caller vouches for the call and the stream.
+        self.with(|driver| unsafe { driver.launch(call, stream) })
+    }
+
+    unsafe fn record<'a>(&'a self, calls: Vec<Call<'a>>) -> Result<Replay<'a>> {
+        if calls.is_empty() {
+            return Ok(Box::new(|_| Ok(Duration::ZERO)));
+        }
+        let stream = self.create_stream()?;
+        // SAFETY: the caller vouches for the calls, and the stream is new.
+        let graph = unsafe { self.capture(&calls, stream.handle) }?;
+        let objects = [graph, self.create_event()?, self.create_event()?, stream];
+        Ok(Box::new(move |times| {
+            let [graph, start, end, stream] = objects.each_ref().map(|object| object.handle);
+            // SAFETY: the closure owns these four, and the graph's buffers live for `'a`.
+            let milliseconds = self.when_idle(|driver| unsafe {
+                driver.record_event(start, stream)?;
+                (0..times).try_for_each(|_| driver.launch_graph(graph, stream))?;
+                driver.record_event(end, stream)?;
+                driver.synchronize_stream(stream)?;
+                driver.milliseconds_between(start, end)
+            })?;
+            Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+        }))
+    }
+}

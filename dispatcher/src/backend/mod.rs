@@ -1,0 +1,114 @@
+//! Devices, their memory, and the two backends that run kernels. All `unsafe` code is below here.
+
+mod buffer;
+mod code;
+mod device;
+mod gpu;
+mod host;
+mod spec;
+mod stream;
+#[cfg(test)]
+mod testing;
+
+use std::ffi::c_void;
+use std::time::Duration;
+
+pub use buffer::Buffer;
+pub(crate) use code::{AlignedBytes, Code, Module};
+pub use device::Device;
+pub use spec::{DeviceSpec, ParseDeviceError};
+pub use stream::Stream;
+
+use crate::{KernelLaunch, Result};
+
+/// An address, or a driver's name for one of its objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Handle(u64);
+
+impl Handle {
+    /// Also the name of a device's default stream.
+    const NULL: Self = Self(0);
+
+    fn of<T>(pointer: *mut T) -> Self {
+        Self(pointer.expose_provenance() as u64)
+    }
+
+    fn pointer<T>(self) -> *mut T {
+        std::ptr::with_exposed_provenance_mut::<c_void>(self.0 as usize).cast()
+    }
+}
+
+/// A handle that is released when this is dropped.
+struct Owned {
+    handle: Handle,
+    release: Option<Box<dyn FnOnce() + Send + Sync>>,
+}
+
+impl Owned {
+    fn new(handle: Handle, release: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self { handle, release: Some(Box::new(release)) }
+    }
+
+    /// A handle that someone else releases.
+    fn foreign(handle: Handle) -> Self {
+        Self { handle, release: None }
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        if let Some(release) = self.release.take() {
+            release();
+        }
+    }
+}
+
+/// What the dispatcher must know of a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Properties {
+    /// The product's name.
+    pub name: String,
+    /// The architectures whose code it runs, its own first.
+    pub archs: Vec<String>,
+    /// Its compute units, where they can differ from the architecture's typical card.
+    pub units: Option<u32>,
+    /// The LDS of one block, where it can be less than that of one of `archs`.
+    pub lds_bytes: Option<u32>,
+}
+
+/// A launch that is ready to run. Only a plan makes one, after it has checked that every buffer
+/// in `arguments` is large enough; its module and buffers are borrowed for as long as it lives.
+pub(crate) struct Call<'a> {
+    pub function: Handle,
+    pub launch: &'a KernelLaunch,
+    pub arguments: AlignedBytes,
+    pub wave_size: u32,
+}
+
+/// Runs recorded calls a number of times, and returns how long that took.
+pub(crate) type Replay<'a> = Box<dyn FnMut(u32) -> Result<Duration> + Send + 'a>;
+
+/// What the host and a GPU both do. Transfers wait for all earlier work, and are complete when
+/// they return.
+///
+/// # Safety
+///
+/// Callers of the unsafe methods pass only live handles of this backend, and only address ranges
+/// that lie within its live memory.
+trait Backend: Send + Sync {
+    /// Zeroed memory at a multiple of 256 bytes. `bytes` is not 0.
+    fn allocate(&self, bytes: u64) -> Result<Owned>;
+    unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()>;
+    unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()>;
+    unsafe fn fill(&self, to: Handle, bytes: u64, value: u8) -> Result<()>;
+    fn synchronize(&self) -> Result<()>;
+
+    fn create_stream(&self) -> Result<Owned>;
+    unsafe fn synchronize_stream(&self, stream: Handle) -> Result<()>;
+
+    /// Loads a code object and finds its `entries`: each a symbol, with the LDS that it uses.
+    fn load(&self, code: &Code, entries: Vec<(String, u32)>) -> Result<Module, code::LoadError>;
+    unsafe fn launch(&self, call: &Call<'_>, stream: Handle) -> Result<()>;
+    /// What the calls refer to must live for `'a`.
+    unsafe fn record<'a>(&'a self, calls: Vec<Call<'a>>) -> Result<Replay<'a>>;
+}

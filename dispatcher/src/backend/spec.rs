@@ -1,0 +1,58 @@
+//! Naming a device.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// Which device to open. It parses from `auto`, `gpu`, `gpu:N`, `host` and `host:ARCH`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum DeviceSpec {
+    /// The first GPU, or [`host`](Self::host) when the machine has none.
+    #[default]
+    Auto,
+    /// A GPU. NVIDIA's are counted first, then AMD's, each in their driver's order.
+    Gpu(u32),
+    /// The CPU, emulating the named architecture.
+    Host(String),
+}
+
+impl DeviceSpec {
+    /// The architecture that plain `host` emulates.
+    pub const HOST_ARCH: &str = "gfx942";
+
+    /// Plain `host`.
+    pub fn host() -> Self {
+        Self::Host(Self::HOST_ARCH.to_owned())
+    }
+}
+
+/// Text that names no device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{0}` is not a device; use auto, gpu, gpu:N, host or host:ARCH")]
+pub struct ParseDeviceError(String);
+
+impl FromStr for DeviceSpec {
+    type Err = ParseDeviceError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let lowercase = text.trim().to_ascii_lowercase();
+        let spec = match (lowercase.as_str(), lowercase.split_once(':')) {
+            ("auto", _) => Some(Self::Auto),
+            ("gpu", _) => Some(Self::Gpu(0)),
+            ("host", _) => Some(Self::host()),
+            (_, Some(("gpu", index))) => index.parse().ok().map(Self::Gpu),
+            (_, Some(("host", arch))) if !arch.is_empty() => Some(Self::Host(arch.to_owned())),
+            _ => None,
+        };
+        spec.ok_or_else(|| ParseDeviceError(text.to_owned()))
+    }
+}
+
+impl fmt::Display for DeviceSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => write!(f, "auto"),
+            Self::Gpu(index) => write!(f, "gpu:{index}"),
+            Self::Host(arch) => write!(f, "host:{arch}"),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The instances of one device, and the modules loaded from them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+
+use crate::backend::Module;
+use crate::model::Conv;
+use crate::{Compiled, Device, Error, Plan, PlanOptions, Problem, Ranking, Registry};
+use crate::{Result, Target};
+
+/// Makes plans for one device. Clones share their loaded modules.
+#[derive(Clone)]
+pub struct Dispatcher(Arc<Shared>);
+
+struct Shared {
+    device: Device,
+    target: Target,
+    /// One for each instance of `target`, filled at its first launch.
+    modules: Vec<OnceCell<Module>>,
+}
+
+impl Dispatcher {
+    /// Takes from `registry` the instances that run on `device`. No code is loaded yet.
+    pub fn new(device: Device, registry: Registry) -> Result<Self> {
+        let properties = device.properties();
+        let host = device.is_host();
+        let found = properties.archs.iter().find_map(|arch| registry.target(arch, host));
+        let mut target = found.cloned().ok_or_else(|| Error::NoTarget {
+            device: device.to_string(),
+            wanted: Target::name_of(device.arch(), host),
+            available: registry.targets().iter().map(Target::name).collect(),
+        })?;
+        if let Some(units) = properties.units {
+            target.arch.card.units = units;
+        }
+        // Code for an older architecture may count on more LDS than this device has.
+        if let Some(limit) = properties.lds_bytes.filter(|&limit| limit < target.arch.lds_bytes) {
+            target.instances.retain(|compiled| {
+                let kernel = compiled.instance.kernel(&target.arch);
+                kernel.is_ok_and(|kernel| kernel.entries.iter().all(|e| e.lds_bytes <= limit))
+            });
+        }
+        let modules = target.instances.iter().map(|_| OnceCell::new()).collect();
+        Ok(Self(Arc::new(Shared { device, target, modules })))
+    }
+
+    /// The device.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The instances that it chooses from, and their architecture with the device's unit count.
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// Plans `problem` with the instance that has the best estimate.
+    pub fn plan(&self, problem: &Problem) -> Result<Plan> {
+        self.plan_with(problem, &PlanOptions::default())
+    }
+
+    /// Plans `problem` within the limits of `options`.
+    pub fn plan_with(&self, problem: &Problem, options: &PlanOptions) -> Result<Plan> {
+        Plan::new(self, problem, options)
+    }
+
+    /// Every instance's answer to `problem`. A candidate's index is into [`Target::instances`].
+    pub fn rank(&self, problem: &Problem, options: &PlanOptions) -> Ranking<'_> {
+        self.rank_conv(problem.conv(), options)
+    }
+
+    pub(crate) fn rank_conv(&self, conv: &Conv, options: &PlanOptions) -> Ranking<'_> {
+        let Target { arch, instances, .. } = self.target();
+        Ranking::of_conv(instances.iter().map(|compiled| &compiled.instance), arch, conv, options)
+    }
+
+    /// The module of the instance at `index`, loaded on first use.
+    pub(crate) fn module(&self, index: usize) -> Result<&Module> {
+        self.0.modules[index].get_or_try_init(|| {
+            let Target { arch, instances, .. } = self.target();
+            let Compiled { instance, code } = &instances[index];
+            let name = instance.name();
+            let entries = instance.kernel(arch)?.entries.into_iter();
+            let entries = entries.map(|e| (format!("{name}{}", e.suffix), e.lds_bytes));
+            let module = self.device().load(code, entries);
+            module.map_err(|reason| Error::CodeObject { instance: name.clone(), reason })
+        })
+    }
+}
+
+impl fmt::Debug for Dispatcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Dispatcher({} instances on {})", self.0.modules.len(), self.device())
+    }
+}

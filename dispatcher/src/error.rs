@@ -1,0 +1,65 @@
+//! What can go wrong.
+
+use std::path::PathBuf;
+
+use crate::model::Illegal;
+use crate::model::args::ArgumentError;
+use crate::{BindingError, BundleError, NoInstance, ProblemError, Rejection};
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, whose message gives the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Problem(#[from] ProblemError),
+    #[error(transparent)]
+    Binding(#[from] BindingError),
+    #[error(transparent)]
+    Argument(#[from] ArgumentError),
+    #[error(transparent)]
+    Illegal(#[from] Illegal),
+    #[error(transparent)]
+    NoInstance(#[from] NoInstance),
+    #[error("there is no instance named `{name}` for {arch}; `tileconv list` prints the names")]
+    UnknownInstance { name: String, arch: String },
+    #[error("{instance} does not serve this problem: {reason}")]
+    Declined { instance: String, reason: Rejection },
+
+    #[error("cannot load the bundle {}: {reason}", folder.display())]
+    Bundle { folder: PathBuf, reason: BundleError },
+    #[error(
+        "the registries were built from different architecture entries for {0}; build both from \
+         the same one"
+    )]
+    ConflictingTargets(String),
+    #[error(
+        "there are no instances for {device}, only for [{}]; build the program with \
+         TILECONV_ARCHS={wanted}, or load the bundle of `tileconv build --arch {wanted} --out DIR`",
+        available.join(", ")
+    )]
+    NoTarget { device: String, wanted: String, available: Vec<String> },
+    #[error("cannot load the code object of {instance}: {reason}; build it again")]
+    CodeObject { instance: String, reason: String },
+
+    #[error(
+        "there is no gpu:{index}, since the CUDA and HIP drivers report {count} GPUs; the device \
+         `host` runs on the CPU"
+    )]
+    NoGpu { index: u32, count: u32 },
+    #[error("the {driver} driver cannot be used: {reason}")]
+    DriverUnusable { driver: &'static str, reason: String },
+    #[error("{call} failed with error {code}: {message}")]
+    Driver { call: &'static str, code: u32, message: String },
+    #[error("the host cannot provide {bytes} bytes of memory; use a smaller problem")]
+    HostMemory { bytes: u64 },
+    #[error("the host cannot start a kernel's threads: {0}")]
+    HostThreads(std::io::Error),
+    #[error("{symbol} failed in block ({}, {}): {reason}", block[0], block[1])]
+    Kernel { symbol: String, block: [u32; 2], reason: String },
+    #[error("{length} bytes at offset {offset} do not fit in a buffer of {size} bytes")]
+    OutOfBounds { offset: u64, length: u64, size: u64 },
+}

@@ -1,0 +1,229 @@
+//! What a launch is given, and the checks that come before it.
+
+use std::fmt;
+
+use crate::model::Conv;
+use crate::model::args::{KernelArguments, Pointer, Source};
+use crate::{Buffer, Device, Error, Operand, Plan, Stream};
+
+const OPERANDS: [Operand; 5] =
+    [Operand::X, Operand::W, Operand::Y, Operand::Bias, Operand::Residual];
+
+/// The buffers, factors and stream of one launch, which computes
+/// `output = alpha * convolution + beta * output`. A gradient takes the place of its tensor.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Bindings<'a> {
+    /// In the order of [`OPERANDS`].
+    buffers: [Option<&'a Buffer>; OPERANDS.len()],
+    workspace: Option<&'a Buffer>,
+    alpha: f32,
+    beta: f32,
+    pub(super) stream: Option<&'a Stream>,
+}
+
+/// No buffers, alpha 1, beta 0 and the device's default stream.
+impl Default for Bindings<'_> {
+    fn default() -> Self {
+        Self { buffers: Default::default(), workspace: None, alpha: 1.0, beta: 0.0, stream: None }
+    }
+}
+
+impl<'a> Bindings<'a> {
+    /// The three tensors, with alpha 1, beta 0 and the device's default stream.
+    pub fn new(x: &'a Buffer, w: &'a Buffer, y: &'a Buffer) -> Self {
+        Self::default().buffer(Operand::X, x).buffer(Operand::W, w).buffer(Operand::Y, y)
+    }
+
+    /// Sets the buffer of any operand.
+    pub fn buffer(mut self, operand: Operand, buffer: &'a Buffer) -> Self {
+        self.buffers[operand as usize] = Some(buffer);
+        self
+    }
+
+    /// Sets the bias.
+    pub fn bias(self, bias: &'a Buffer) -> Self {
+        self.buffer(Operand::Bias, bias)
+    }
+
+    /// Sets the residual, which may be y itself.
+    pub fn residual(self, residual: &'a Buffer) -> Self {
+        self.buffer(Operand::Residual, residual)
+    }
+
+    /// Sets the workspace. Its contents do not matter, and are overwritten.
+    pub fn workspace(self, workspace: &'a Buffer) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Sets the factor of the convolution.
+    pub fn alpha(self, alpha: f32) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// Sets the factor of the old output. At 0 the old output is never read.
+    pub fn beta(self, beta: f32) -> Self {
+        Self { beta, ..self }
+    }
+
+    /// Sets the stream to launch on.
+    pub fn stream(self, stream: &'a Stream) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
+    fn get(&self, role: Role) -> Option<&'a Buffer> {
+        match role {
+            Role::Operand(operand) => self.buffers[operand as usize],
+            Role::Workspace => self.workspace,
+        }
+    }
+
+    /// Fills the slots that a plan left unbound.
+    pub(super) fn bind(&self, arguments: &mut KernelArguments) {
+        // A kernel does not follow the pointer to a buffer that its problem lacks.
+        let address = |role| self.get(role).map_or(0, Buffer::address);
+        arguments.bind_sources(|source| match source {
+            Source::Buffer(operand) => Some(Pointer(address(Role::Operand(operand)))),
+            Source::Workspace(offset) => Some(Pointer(address(Role::Workspace) + offset)),
+            Source::Alpha | Source::Beta => None,
+        });
+        arguments.bind_sources(|source| match source {
+            Source::Alpha => Some(self.alpha),
+            Source::Beta => Some(self.beta),
+            Source::Buffer(_) | Source::Workspace(_) => None,
+        });
+    }
+
+    /// An operand whose address is not a multiple of `alignment`.
+    pub(super) fn first_misaligned(&self, alignment: u64) -> Option<Operand> {
+        OPERANDS.into_iter().find(|&operand| {
+            let buffer = self.get(Role::Operand(operand));
+            buffer.is_some_and(|buffer| !buffer.address().is_multiple_of(alignment))
+        })
+    }
+
+    /// Checks that the plan's kernels would touch only what they were given, and would not write
+    /// what they read.
+    pub(super) fn check(&self, plan: &Plan) -> Result<(), BindingError> {
+        let (problem, device) = (plan.problem(), plan.device());
+        if let Some(stream) = self.stream {
+            same_device("the stream", stream.device(), device)?;
+        }
+        let mut regions = Vec::with_capacity(OPERANDS.len() + 1);
+        for operand in OPERANDS {
+            let role = Role::Operand(operand);
+            if problem.operands().any(|needed| needed == operand) {
+                let alignment = problem.dtype().bytes().into();
+                regions.push(self.region(role, problem.bytes(operand), alignment, device)?);
+            } else if self.get(role).is_some() {
+                return Err(BindingError::Unused(operand));
+            }
+        }
+        if plan.workspace_bytes() > 0 {
+            let (bytes, alignment) = (plan.workspace_bytes(), plan.workspace_alignment());
+            regions.push(self.region(Role::Workspace, bytes, alignment, device)?);
+        }
+        let written = [Role::Operand(problem.op().output()), Role::Workspace];
+        for written in regions.iter().filter(|region| written.contains(&region.role)) {
+            if let Some(other) = regions.iter().find(|other| written.clobbers(other)) {
+                return Err(BindingError::Overlap { written: written.role, other: other.role });
+            }
+        }
+        Ok(())
+    }
+
+    fn region(
+        &self,
+        role: Role,
+        needed: u64,
+        alignment: u64,
+        device: &Device,
+    ) -> Result<Region, BindingError> {
+        let buffer = self.get(role).ok_or(BindingError::Missing { role, needed })?;
+        same_device(role, buffer.device(), device)?;
+        let (address, size) = (buffer.address(), buffer.len());
+        if size < needed {
+            return Err(BindingError::Short { role, size, needed });
+        }
+        if !address.is_multiple_of(alignment) {
+            return Err(BindingError::Misaligned { role, address, alignment });
+        }
+        Ok(Region { role, start: address, end: address + needed })
+    }
+}
+
+pub(super) fn same_device(
+    what: impl fmt::Display,
+    owner: &Device,
+    device: &Device,
+) -> Result<(), BindingError> {
+    if owner == device {
+        return Ok(());
+    }
+    let (what, owner, device) = (what.to_string(), owner.to_string(), device.to_string());
+    Err(BindingError::OtherDevice { what, owner, device })
+}
+
+/// The addresses from a tensor's first byte to its last, gaps included.
+struct Region {
+    role: Role,
+    start: u64,
+    end: u64,
+}
+
+impl Region {
+    fn clobbers(&self, other: &Self) -> bool {
+        // Each element of such a residual is read by the lane that then writes it.
+        let in_place = self.role == Role::Operand(Operand::Y)
+            && other.role == Role::Operand(Operand::Residual)
+            && self.start == other.start;
+        self.role != other.role
+            && !in_place
+            && self.start.max(other.start) < self.end.min(other.end)
+    }
+}
+
+/// What a buffer is to a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// One of the problem's tensors.
+    Operand(Operand),
+    /// Scratch memory.
+    Workspace,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operand(operand) => operand.fmt(f),
+            Self::Workspace => f.write_str("the workspace"),
+        }
+    }
+}
+
+/// Why a launch was refused. Nothing was launched or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum BindingError {
+    #[error("{role} is not bound; bind a buffer of {needed} bytes")]
+    Missing { role: Role, needed: u64 },
+    #[error("a {0} is bound, but the problem has none; add it to the problem or leave it out")]
+    Unused(Operand),
+    #[error("the buffer for {role} has {size} bytes, but the plan needs {needed}")]
+    Short { role: Role, size: u64, needed: u64 },
+    #[error("{role} is at {address:#x}, which is not a multiple of {alignment} bytes")]
+    Misaligned { role: Role, address: u64, alignment: u64 },
+    #[error(
+        "{what} belongs to another device, {owner}; use the `Device` of this launch, {device}, or \
+         a clone of it"
+    )]
+    OtherDevice { what: String, owner: String, device: String },
+    #[error("{written} is written, but it overlaps {other}; give it memory of its own")]
+    Overlap { written: Role, other: Role },
+    #[error(
+        "{operand} is not aligned to {} bytes; align it, since otherwise {cause}",
+        Conv::FULL_ALIGNMENT
+    )]
+    NeedsFullAlignment { operand: Operand, cause: Box<Error> },
+}

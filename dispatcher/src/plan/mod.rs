@@ -1,0 +1,150 @@
+//! A problem with its instance chosen and its arguments packed.
+
+mod bindings;
+mod recording;
+
+pub use bindings::{BindingError, Bindings, Role};
+use once_cell::sync::OnceCell;
+pub use recording::Recording;
+
+use crate::backend::Call;
+use crate::model::Conv;
+use crate::model::schedule::Workspace;
+use crate::{Candidate, Compiled, Device, Dispatcher, Instance, KernelLaunch, PlanOptions};
+use crate::{Problem, Result};
+
+/// How to compute one problem on one device. It can be launched any number of times, from any
+/// number of threads.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    dispatcher: Dispatcher,
+    problem: Problem,
+    /// The name of the instance, if the caller chose it.
+    named: Option<String>,
+    /// For buffers at multiples of [`Conv::FULL_ALIGNMENT`].
+    aligned: Choice,
+    /// For buffers aligned only to their element, chosen when the first of them is launched.
+    unaligned: OnceCell<Choice>,
+}
+
+/// What a plan keeps of a [`Candidate`].
+#[derive(Clone, Debug)]
+struct Choice {
+    index: usize,
+    launches: Vec<KernelLaunch>,
+    workspace_bytes: u64,
+    estimate_us: f64,
+}
+
+impl From<&Candidate<'_>> for Choice {
+    fn from(candidate: &Candidate<'_>) -> Self {
+        Self {
+            index: candidate.index,
+            launches: candidate.launches(),
+            workspace_bytes: candidate.schedule.workspace.bytes(),
+            estimate_us: candidate.schedule.estimate_us,
+        }
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(
+        dispatcher: &Dispatcher,
+        problem: &Problem,
+        options: &PlanOptions,
+    ) -> Result<Self> {
+        Ok(Self {
+            aligned: dispatcher.rank(problem, options).best()?.into(),
+            unaligned: OnceCell::new(),
+            dispatcher: dispatcher.clone(),
+            problem: problem.clone(),
+            named: options.instance.clone(),
+        })
+    }
+
+    /// The problem.
+    pub fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
+    /// The device.
+    pub fn device(&self) -> &Device {
+        self.dispatcher.device()
+    }
+
+    /// The chosen instance. Unless it was named in the options, buffers that are not aligned to
+    /// 16 bytes may be served by another.
+    pub fn instance(&self) -> &Instance {
+        &self.compiled().instance
+    }
+
+    /// The chosen instance with its code.
+    pub fn compiled(&self) -> &Compiled {
+        &self.dispatcher.target().instances[self.aligned.index]
+    }
+
+    /// The launches of the chosen instance, in order.
+    pub fn launches(&self) -> &[KernelLaunch] {
+        &self.aligned.launches
+    }
+
+    /// The cost model's time.
+    pub fn estimate_us(&self) -> f64 {
+        self.aligned.estimate_us
+    }
+
+    /// The size of the workspace that a launch needs. At 0 it needs none.
+    pub fn workspace_bytes(&self) -> u64 {
+        self.aligned.workspace_bytes
+    }
+
+    /// The alignment, in bytes, of the workspace.
+    pub fn workspace_alignment(&self) -> u64 {
+        Workspace::ALIGNMENT
+    }
+
+    /// Queues the convolution on the bindings' stream; the host computes it before returning.
+    /// Bindings that do not fit the problem are refused with nothing launched or written.
+    pub fn launch(&self, bindings: Bindings<'_>) -> Result<()> {
+        self.device().launch(&self.calls(&bindings)?, bindings.stream)
+    }
+
+    /// Checks `bindings`, loads the module and binds the arguments.
+    fn calls(&self, bindings: &Bindings<'_>) -> Result<Vec<Call<'_>>> {
+        bindings.check(self)?;
+        let choice = self.choice(bindings)?;
+        let calls = choice.launches.iter().map(|launch| {
+            let mut arguments = launch.arguments.clone();
+            bindings.bind(&mut arguments);
+            Ok(Call {
+                function: self.dispatcher.module(choice.index)?.function(&launch.symbol),
+                launch,
+                arguments: arguments.bytes()?.into(),
+                wave_size: self.dispatcher.target().arch.wave_size,
+            })
+        });
+        calls.collect()
+    }
+
+    fn choice(&self, bindings: &Bindings<'_>) -> Result<&Choice> {
+        match bindings.first_misaligned(Conv::FULL_ALIGNMENT) {
+            None => Ok(&self.aligned),
+            Some(operand) => self.unaligned.get_or_try_init(|| {
+                self.choose_unaligned().map_err(|cause| {
+                    BindingError::NeedsFullAlignment { operand, cause: Box::new(cause) }.into()
+                })
+            }),
+        }
+    }
+
+    /// Chooses within the workspace that the plan has stated, keeping the instance if it applies.
+    fn choose_unaligned(&self) -> Result<Choice> {
+        let alignment = self.problem.dtype().bytes().into();
+        let conv = Conv { alignment, ..self.problem.conv().clone() };
+        let workspace_limit = Some(self.workspace_bytes());
+        let options = PlanOptions { workspace_limit, instance: self.named.clone() };
+        let ranking = self.dispatcher.rank_conv(&conv, &options);
+        let same = ranking.candidates.iter().find(|c| c.index == self.aligned.index);
+        Ok(same.unwrap_or(ranking.best()?).into())
+    }
+}

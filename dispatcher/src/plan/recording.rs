@@ -1,0 +1,35 @@
+//! Timing launches without the cost of issuing them.
+
+use std::time::Duration;
+
+use super::bindings::same_device;
+use crate::backend::Replay;
+use crate::{Bindings, Device, Plan, Result};
+
+/// A sequence of launches that replays as a whole: a captured graph on a GPU. It borrows its plans
+/// and buffers.
+pub struct Recording<'a> {
+    replay: Replay<'a>,
+}
+
+impl<'a> Recording<'a> {
+    /// Checks and records `launches` without running them. They replay in order on a stream of
+    /// the recording's own, whatever stream their bindings name.
+    pub fn new(
+        device: &'a Device,
+        launches: impl IntoIterator<Item = (&'a Plan, Bindings<'a>)>,
+    ) -> Result<Self> {
+        let mut calls = Vec::new();
+        for (plan, bindings) in launches {
+            same_device("the plan", plan.device(), device)?;
+            calls.extend(plan.calls(&bindings)?);
+        }
+        Ok(Self { replay: device.record(calls)? })
+    }
+
+    /// Waits for the device, runs the sequence `times` times back to back, and returns how long
+    /// that took by the device's clock.
+    pub fn replay(&mut self, times: u32) -> Result<Duration> {
+        (self.replay)(times)
+    }
+}

@@ -1,0 +1,63 @@
+//! Reading a bundle, and refusing one that this program cannot launch.
+
+use std::path::Path;
+use std::{fs, io};
+
+use super::{Compiled, Target};
+use crate::backend::Code;
+use crate::model::bundle::{
+    BundledTarget, MANIFEST_FILE, MANIFEST_VERSION, Manifest, Preamble, interface_hash,
+};
+
+/// Why a folder is not a usable bundle.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum BundleError {
+    #[error("{MANIFEST_FILE} is unreadable: {0}; name a folder that `tileconv build` wrote")]
+    Unreadable(io::Error),
+    #[error("{MANIFEST_FILE} is not a manifest: {0}; run `tileconv build` again")]
+    Malformed(serde_json::Error),
+    #[error("{cause}; rebuild it with\n    {command}")]
+    Mismatch { cause: String, command: String },
+}
+
+pub(super) fn read(folder: &Path) -> Result<Vec<Target>, BundleError> {
+    let text = fs::read_to_string(folder.join(MANIFEST_FILE)).map_err(BundleError::Unreadable)?;
+    let text = text.trim_start_matches('\u{feff}');
+    let Preamble { version, recipe } =
+        serde_json::from_str(text).map_err(BundleError::Malformed)?;
+    // Code objects load later, when the working directory may be another.
+    let absolute = std::path::absolute(folder).map_err(BundleError::Unreadable)?;
+    targets(version, text, &absolute)
+        .map_err(|cause| BundleError::Mismatch { cause, command: recipe.command(folder) })
+}
+
+fn targets(version: u32, text: &str, folder: &Path) -> Result<Vec<Target>, String> {
+    if version != MANIFEST_VERSION {
+        return Err(format!("its format is version {version}, not {MANIFEST_VERSION}"));
+    }
+    let manifest: Manifest = serde_json::from_str(text)
+        .map_err(|error| format!("this program does not understand its manifest ({error})"))?;
+    manifest.targets.into_iter().map(|bundled| target(bundled, folder)).collect()
+}
+
+fn target(bundled: BundledTarget, folder: &Path) -> Result<Target, String> {
+    let BundledTarget { arch, host, interface, instances } = bundled;
+    let name = Target::name_of(&arch.name, host);
+    let expected = interface_hash(&arch, instances.iter().map(|bundled| &bundled.instance))
+        .map_err(|illegal| format!("it has an instance that is illegal on {name} ({illegal})"))?;
+    if interface != expected {
+        return Err(format!(
+            "its kernel interface for {name} is {interface}, but this program's is {expected}"
+        ));
+    }
+    let instances = instances.into_iter().map(|bundled| {
+        let path = folder.join(&bundled.code_object);
+        match path.is_file() {
+            true => Ok(Compiled { instance: bundled.instance, code: Code::File(path) }),
+            false => Err(format!("its code object {} is missing", bundled.code_object)),
+        }
+    });
+    Ok(Target { arch, host, instances: instances.collect::<Result<_, _>>()? })
+}
