@@ -22,6 +22,12 @@ pub struct Axis {
 impl Axis {
     /// An axis that the problem does not have.
     pub const UNIT: Self = Self { input: 1, output: 1, filter: 1, stride: 1, dilation: 1, pad: 0 };
+
+    /// A bound on the size of every coordinate that a kernel forms along it, padding included.
+    pub fn reach(&self) -> u64 {
+        let window = (self.filter - 1) * self.dilation;
+        self.input.max((self.output - 1) * self.stride + window) + self.pad + self.stride
+    }
 }
 
 /// The extents and element strides of one tensor, in the order outer (batch, or output channel
@@ -44,16 +50,15 @@ impl View {
 
     /// The elements from the first to the last, gaps included.
     pub fn span(&self) -> u64 {
-        if self.elements() == 0 { 0 } else { self.span_from(0) }
+        match self.elements() {
+            0 => 0,
+            _ => 1 + (0..5).map(|a| (self.shape[a] - 1) * self.strides[a]).sum::<u64>(),
+        }
     }
 
-    /// The span of one image.
-    pub fn image_span(&self) -> u64 {
-        self.span_from(1)
-    }
-
-    fn span_from(&self, axis: usize) -> u64 {
-        1 + (axis..5).map(|a| (self.shape[a] - 1) * self.strides[a]).sum::<u64>()
+    /// The number of elements in one channel.
+    pub fn pixels(&self) -> u64 {
+        self.elements() / self.shape[1]
     }
 
     /// Whether two elements may share an address. Axes must nest, each stride passing the span of
@@ -156,6 +161,30 @@ impl Conv {
             Op::BwdData => &self.x,
             Op::BwdWeight => &self.w,
         }
+    }
+
+    /// The tensors that are read: first the one that the filter's taps gather from.
+    pub fn inputs(&self) -> [&View; 2] {
+        match self.op {
+            Op::Forward => [&self.x, &self.w],
+            Op::BwdData => [&self.y, &self.w],
+            Op::BwdWeight => [&self.x, &self.y],
+        }
+    }
+
+    /// A group's channels in the tensor that taps gather from, and on the other side.
+    pub fn streamed_widths(&self) -> [u64; 2] {
+        match self.op {
+            Op::BwdData => [self.group_outputs(), self.group_inputs()],
+            _ => [self.group_inputs(), self.group_outputs()],
+        }
+    }
+
+    /// A bound on the element offsets that a kernel forms within one image of x or y, those of
+    /// padding included.
+    pub fn reach(&self, view: &View) -> u64 {
+        let spatial = |a: usize| self.axes[a].reach().saturating_mul(view.strides[2 + a]);
+        (0..3).map(spatial).fold(view.shape[1] * view.strides[1], u64::saturating_add)
     }
 
     /// Multiply-adds, counting those with padding.

@@ -1,5 +1,9 @@
 //! The kernel families. Each is one module here and one folder in `templates/hip/`.
 
+mod common;
+mod implicit_gemm;
+mod row_stream;
+
 use crate::kernel::Kernel;
 use crate::schedule::{Request, Schedule};
 use crate::vocabulary::words;
@@ -20,7 +24,10 @@ words! {
 impl Family {
     /// The family's rules.
     pub fn rules(self) -> &'static dyn Rules {
-        todo!()
+        match self {
+            Self::ImplicitGemm => &implicit_gemm::ImplicitGemm,
+            Self::RowStream => &row_stream::RowStream,
+        }
     }
 }
 

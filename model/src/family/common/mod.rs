@@ -1,0 +1,7 @@
+//! What the families share. `templates/hip/common/` is its other half.
+
+pub mod cost;
+pub mod definition;
+pub mod index;
+pub mod output;
+pub mod rules;

@@ -1,0 +1,140 @@
+//! Where results go: through the epilogue, or as fp32 parts that a second launch folds.
+
+use super::cost::{LAUNCH_US, memory_us};
+use super::index::{Divisor, buffer};
+use crate::args::{KernelStruct, Late, Pointer, Source, StructType, kernel_struct};
+use crate::conv::Epilogue;
+use crate::kernel::Entry;
+use crate::schedule::{Launch, Request, Workspace};
+use crate::{Conv, Operand, Rejection};
+
+const NULL: Late<Pointer> = Late::Fixed(Pointer(0));
+const FOLD_THREADS: u32 = 256;
+
+kernel_struct! {
+    /// The arguments of `common/epilogue.hpp`.
+    Output {
+        data: Late<Pointer>,
+        /// Null unless the reduction is split.
+        partials: Late<Pointer>,
+        bias: Late<Pointer>,
+        residual: Late<Pointer>,
+        strides: [i64; 5],
+        elements: i64,
+        alpha: Late<f32>,
+        beta: Late<f32>,
+        activation: u32,
+        /// Whether there is a bias, a residual or an activation.
+        fused: u32,
+    }
+}
+
+impl Output {
+    /// Results go through the epilogue to the caller's buffer.
+    pub fn direct(conv: &Conv) -> Self {
+        let (view, epilogue) = (conv.output(), conv.epilogue);
+        let optional = |wanted, operand| match wanted {
+            true => Late::From(Source::Buffer(operand)),
+            false => NULL,
+        };
+        Self {
+            data: buffer(view),
+            partials: NULL,
+            bias: optional(epilogue.bias, Operand::Bias),
+            residual: optional(epilogue.residual, Operand::Residual),
+            strides: view.strides.map(|stride| stride as i64),
+            elements: view.elements() as i64,
+            alpha: Late::From(Source::Alpha),
+            beta: Late::From(Source::Beta),
+            activation: epilogue.activation as u32,
+            fused: (epilogue != Epilogue::default()).into(),
+        }
+    }
+}
+
+kernel_struct! {
+    /// The arguments of `common/fold.hpp`.
+    FoldArguments {
+        output: Output,
+        /// The output's extents, without the outermost.
+        shape: [Divisor; 4],
+        /// Elements of one block.
+        width: Divisor,
+        teammates: i32,
+        parts: i32,
+    }
+}
+
+kernel_struct! {
+    /// The arguments of `common/fold_weights.hpp`.
+    FoldWeightsArguments {
+        fold: FoldArguments,
+        definition: super::definition::Definition,
+    }
+}
+
+/// The entry point that folds parts, with one of the two argument structs above.
+pub fn fold_entry(function: &'static str, arguments: StructType) -> Entry {
+    let (threads, lds_bytes) = (FOLD_THREADS, FOLD_THREADS * 4);
+    Entry { suffix: "_fold", function, arguments, threads, resident_blocks: 4, lds_bytes }
+}
+
+/// A reduction that is split into parts, each a packed channels-last fp32 copy of the output.
+#[derive(Clone, Copy, Debug)]
+pub struct Split<'a> {
+    conv: &'a Conv,
+    parts: u64,
+    /// The scratch memory that holds the parts.
+    pub workspace: Workspace,
+    partials: Late<Pointer>,
+}
+
+impl<'a> Split<'a> {
+    /// The most parts that the caller's workspace limit allows.
+    pub fn most_parts(request: &Request<'_>) -> u64 {
+        /// More workspace than this never pays for itself.
+        const USEFUL_BYTES: u64 = 1 << 30;
+        let bytes = request.workspace_limit.min(USEFUL_BYTES);
+        (bytes - bytes % Workspace::ALIGNMENT) / (4 * request.conv.output().elements().max(1))
+    }
+
+    /// The time that writing and folding the parts adds.
+    pub fn cost_us(request: &Request<'_>, parts: u64) -> f64 {
+        let bytes = 4.0 * request.conv.output().elements() as f64 * parts as f64;
+        LAUNCH_US + memory_us(request.arch, 1.5 * bytes)
+    }
+
+    pub fn new(conv: &'a Conv, parts: u64) -> Self {
+        let mut workspace = Workspace::default();
+        let offset = workspace.reserve::<f32>(parts * conv.output().elements());
+        Self { conv, parts, workspace, partials: Late::From(Source::Workspace(offset)) }
+    }
+
+    /// What the main kernel writes to.
+    pub fn output(&self) -> Output {
+        let [_, c, d, h, w] = self.conv.output().shape.map(|extent| extent as i64);
+        let strides = [d * h * w * c, 1, h * w * c, w * c, c];
+        Output { partials: self.partials, strides, ..Output::direct(self.conv) }
+    }
+
+    /// The launch of `entry` that folds the parts; `wrap` completes its arguments.
+    pub fn fold<A: KernelStruct + 'static>(
+        &self,
+        entry: &Entry,
+        wrap: impl FnOnce(FoldArguments) -> A,
+    ) -> Result<Launch, Rejection> {
+        /// The loads that one thread has in flight.
+        const SHARE: u64 = 8;
+        let teammates = self.parts.div_ceil(SHARE).next_power_of_two().min(32);
+        let width = u64::from(FOLD_THREADS) / teammates;
+        let [_, shape @ ..] = self.conv.output().shape;
+        let arguments = FoldArguments {
+            output: Output { partials: self.partials, ..Output::direct(self.conv) },
+            shape: shape.map(Divisor::new),
+            width: Divisor::new(width),
+            teammates: teammates as i32,
+            parts: self.parts as i32,
+        };
+        Launch::new(entry, self.conv.output().elements().div_ceil(width), wrap(arguments))
+    }
+}

@@ -1,0 +1,174 @@
+//! The legality rules and constants that every family has.
+
+use crate::arch::Instruction;
+use crate::args::StructType;
+use crate::kernel::{Constant, Entry, Value};
+use crate::rejection::{Field, require};
+use crate::schedule::Launch;
+use crate::{Architecture, DType, Illegal, Instance, Op};
+
+/// The widest access to memory, and the unit in which LDS is laid out.
+pub const CHUNK_BYTES: u32 = 16;
+const MOST_THREADS: u32 = 512;
+
+/// Builds the members of a `Config` struct from `name: value` pairs.
+macro_rules! constants {
+    ($($name:ident: $value:expr,)+) => {
+        [$($crate::kernel::Constant { name: stringify!($name), value: $value.into() }),+]
+    };
+}
+pub(crate) use constants;
+
+/// Elements in a chunk.
+pub fn chunk(dtype: DType) -> u32 {
+    CHUNK_BYTES / dtype.bytes()
+}
+
+/// The bytes of `chunks` chunks, padded to an odd number so that eight rows cover all LDS banks.
+pub fn odd_pitch(chunks: u32) -> u32 {
+    (chunks | 1) * CHUNK_BYTES
+}
+
+/// Joins values for a message.
+pub fn listed<T: ToString>(values: impl IntoIterator<Item = T>) -> String {
+    let words: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    if words.is_empty() { "none".into() } else { words.join(", ") }
+}
+
+/// The largest matrix instruction of which the warp tile is a whole number.
+pub fn instruction<'a>(
+    instance: &Instance,
+    arch: &'a Architecture,
+) -> Result<&'a Instruction, Illegal> {
+    let Instance { dtype, math, warp, .. } = *instance;
+    let offered = || arch.instructions_for(dtype, math);
+    require!(
+        offered().next().is_some(),
+        "instruction" [Field::Math, Field::Dtype],
+        "{} has no instruction for {dtype} with {math} math; leave it out of the set", arch.name
+    );
+    let fitting = offered().filter(|instruction| instruction.shape.divides(warp));
+    fitting.max_by_key(|instruction| instruction.shape.volume()).ok_or_else(|| Illegal {
+        rule: "warp",
+        fields: vec![Field::Warp],
+        message: format!(
+            "warp {warp} is not a whole number of {}'s {dtype} instructions; use a multiple of {}",
+            arch.name,
+            listed(offered().map(|instruction| instruction.shape)),
+        ),
+    })
+}
+
+/// Checks the pipeline and the scheduler against the architecture's table.
+pub fn check_pipeline(instance: &Instance, arch: &Architecture) -> Result<(), Illegal> {
+    let Instance { pipeline, scheduler, .. } = instance;
+    let schedulers = arch.pipelines.get(pipeline).map_or(&[][..], Vec::as_slice);
+    require!(
+        !schedulers.is_empty(),
+        "pipeline"[Field::Pipeline],
+        "{} has no pipeline {pipeline}; use one of {}",
+        arch.name,
+        listed(arch.pipelines.keys())
+    );
+    require!(
+        schedulers.contains(scheduler),
+        "scheduler" [Field::Scheduler, Field::Pipeline],
+        "pipeline {pipeline} has no scheduler {scheduler} on {}; use {}", arch.name, listed(schedulers)
+    );
+    Ok(())
+}
+
+/// The threads of a block.
+pub fn threads(instance: &Instance, arch: &Architecture) -> Result<u32, Illegal> {
+    let threads = instance.wave.volume().saturating_mul(arch.wave_size);
+    require!(
+        threads <= MOST_THREADS,
+        "threads"[Field::Wave],
+        "wave {} makes {threads} threads on {}, above the limit of {MOST_THREADS}; use fewer waves",
+        instance.wave,
+        arch.name
+    );
+    Ok(threads)
+}
+
+/// What a block holds while it runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    pub threads: u32,
+    pub lds_bytes: u32,
+    /// Blocks that fit a compute unit; the compiler is told to leave registers for as many.
+    pub resident_blocks: u32,
+}
+
+impl Footprint {
+    /// Checks the block against the architecture; `registers` is the family's estimate for a lane.
+    pub fn new(
+        instance: &Instance,
+        arch: &Architecture,
+        lds_bytes: u64,
+        registers: u64,
+    ) -> Result<Self, Illegal> {
+        let Instance { tile, wave, pipeline, .. } = instance;
+        let threads = threads(instance, arch)?;
+        require!(
+            lds_bytes <= arch.lds_bytes.into(),
+            "lds" [Field::Tile, Field::Pipeline],
+            "tile {tile} with pipeline {pipeline} needs {lds_bytes} bytes of LDS, above {}'s {}; \
+             use a smaller tile or fewer buffers", arch.name, arch.lds_bytes
+        );
+        let limit = arch.registers.min(arch.unit.registers / threads);
+        require!(
+            registers <= limit.into(),
+            "registers" [Field::Tile, Field::Wave],
+            "tile {tile} with wave {wave} needs about {registers} registers a lane, above {}'s \
+             {limit}; use a smaller tile or more waves", arch.name
+        );
+        let lds_bytes = lds_bytes as u32;
+        let resident_blocks = arch.resident_blocks(threads, registers as u32, lds_bytes);
+        Ok(Self { threads, lds_bytes, resident_blocks })
+    }
+
+    /// The main entry point.
+    pub fn entry(self, function: &'static str, arguments: StructType) -> Entry {
+        let Self { threads, lds_bytes, resident_blocks } = self;
+        Entry { suffix: "", function, arguments, threads, resident_blocks, lds_bytes }
+    }
+}
+
+/// The constants that every `Config` starts with.
+pub fn common_constants(instance: &Instance, mma: &Instruction, threads: u32) -> Vec<Constant> {
+    let element = match instance.dtype {
+        DType::Fp16 => "Half",
+        DType::Bf16 => "BFloat",
+        DType::Fp32 => "f32",
+    };
+    constants! {
+        T: Value::Type(element.into()),
+        Mma: Value::Type(mma.wrapper.clone()),
+        Pipeline: Value::Type(format!("pipeline::{:?}", instance.pipeline)),
+        kBackwardData: instance.op == Op::BwdData,
+        kBackwardWeight: instance.op == Op::BwdWeight,
+        kDims: instance.dims,
+        kGridRow: Launch::GRID_ROW,
+        kThreads: threads,
+        kWavesM: instance.wave.m,
+        kWavesN: instance.wave.n,
+        kWavesK: instance.wave.k,
+    }
+    .into()
+}
+
+/// The value of one of the family's keys, if it was declared and is legal.
+pub fn option(instance: &Instance, key: &crate::family::Key) -> Result<Option<u32>, Illegal> {
+    let value = instance.options.get(key.name).copied();
+    if let Some(value) = value {
+        require!(
+            key.values.contains(&value),
+            "range"[Field::Key(key.name)],
+            "{} is {value}; use one of {}",
+            key.name,
+            listed(key.values)
+        );
+    }
+    Ok(value)
+}

@@ -1,0 +1,185 @@
+//! Which instances are legal, how they lay out a block, and which problems they can address.
+
+use super::product::Product;
+use crate::arch::{AsyncCopy, Instruction};
+use crate::family::Key;
+use crate::family::common::definition::check_narrow_coordinates;
+use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
+use crate::family::common::rules::{self, Footprint, constants};
+use crate::kernel::{Constant, Value};
+use crate::rejection::{Field, require};
+use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Rejection, Scheduler};
+
+/// Adjacent channels in one load. By default 16 bytes for `nhwc`, and otherwise 1.
+pub const VECTOR: Key = Key { name: "vector", values: &[1, 2, 4, 8] };
+/// Tiles in the ring of `mem` or `async`. By default 2 and 3.
+pub const STAGES: Key = Key { name: "stages", values: &[2, 3, 4, 5, 6] };
+
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry<'a> {
+    pub instance: &'a Instance,
+    pub mma: &'a Instruction,
+    pub footprint: Footprint,
+    pub vector: u32,
+    /// The ring's length; 1 without a ring.
+    pub stages: u32,
+}
+
+impl<'a> Geometry<'a> {
+    pub fn new(instance: &'a Instance, arch: &'a Architecture) -> Result<Self, Illegal> {
+        let Instance { tile, wave, warp, dtype, pipeline, .. } = *instance;
+        rules::check_pipeline(instance, arch)?;
+        let mma = rules::instruction(instance, arch)?;
+        require!(
+            wave.times(warp).divides(tile),
+            "tiling" [Field::Tile, Field::Wave, Field::Warp],
+            "tile {tile} is not a multiple of wave {wave} times warp {warp}, which is {}; \
+             use a larger tile or fewer waves", wave.times(warp)
+        );
+        let threads = rules::threads(instance, arch)?;
+        check_rows(instance, threads)?;
+        let (vector, stages) = (vector(instance, arch)?, stages(instance)?);
+
+        let tile_bytes = u64::from((tile.m + tile.n) * tile.k * dtype.bytes());
+        let (buffers, tiles_in_registers) = match pipeline {
+            Pipeline::Async => (stages, 0),
+            Pipeline::Compv4 => (2, 1),
+            _ => (1, stages),
+        };
+        let staging =
+            u64::from(wave.k * wave.m * mma.shape.m) * 2 * u64::from(staging_pitch(instance));
+        let lds_bytes = (tile_bytes * u64::from(buffers)).max(staging);
+
+        let words = |elements: u32| elements * dtype.bytes() / 4;
+        let read_ahead = if pipeline == Pipeline::Compv3 { tile.k / wave.k } else { warp.k };
+        let sums = tile.m / wave.m * tile.n / wave.n / arch.wave_size;
+        let fragments = words((tile.m / wave.m + tile.n / wave.n) * read_ahead) / arch.wave_size;
+        let staged = words((tile.m + tile.n) * tile.k) / threads;
+        // A located row takes about as many registers as a chunk; so does each narrow load.
+        let sites = staged + 4 * rules::chunk(dtype) / vector;
+        let index_words = if instance.layout == Layout::Strided { 2 } else { 1 };
+        let registers = sums + fragments + staged * tiles_in_registers + sites * index_words + 32;
+        let footprint = Footprint::new(instance, arch, lds_bytes, registers.into())?;
+        Ok(Self { instance, mma, footprint, vector, stages })
+    }
+
+    pub fn constants(&self) -> Vec<Constant> {
+        let Instance { tile, warp, dtype, layout, scheduler, .. } = *self.instance;
+        let index = if layout == Layout::Strided { "i64" } else { "i32" };
+        let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
+        all.extend(constants! {
+            Index: Value::Type(index.into()),
+            kTileM: tile.m,
+            kTileN: tile.n,
+            kTileK: tile.k,
+            kWarpM: warp.m,
+            kWarpN: warp.n,
+            kWarpK: warp.k,
+            kInterwave: scheduler == Scheduler::Interwave,
+            kLanesAlongPixels: layout != Layout::Nhwc,
+            kVector: self.vector,
+            kStages: self.stages,
+            kOffsetB: tile.m * tile.k * dtype.bytes(),
+            kBufferBytes: (tile.m + tile.n) * tile.k * dtype.bytes(),
+            kStagingPitch: staging_pitch(self.instance),
+        });
+        all
+    }
+
+    /// Whether the instance's loads and indices suit a problem.
+    pub fn check(&self, product: &Product<'_>) -> Result<(), Rejection> {
+        let conv = product.conv;
+        let filter = conv.axes.map(|axis| axis.filter);
+        if self.instance.filter.is_some_and(|declared| declared.map(u64::from) != filter) {
+            return Err(Rejection::Signature(Field::Filter));
+        }
+        let [source, partner] = conv.inputs();
+        let partner_run =
+            if conv.op == Op::Forward { product.channels } else { product.own_channels };
+        for (view, run) in [(source, product.channels), (partner, partner_run)] {
+            let (needed, allowed) = (self.vector, conv.vector(view, run));
+            if needed > allowed {
+                return Err(Rejection::Vector { operand: view.operand, needed, allowed });
+            }
+        }
+        if self.instance.layout == Layout::Strided {
+            return Ok(());
+        }
+
+        check_narrow_coordinates(conv)?;
+        Rejection::at_most("the number of tiles", product.tiles(), NARROW_COORDINATE)?;
+        Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
+        for view in [&conv.x, &conv.y] {
+            Rejection::at_most("the largest offset in an image", conv.reach(view), NARROW_OFFSET)?;
+        }
+        Ok(())
+    }
+}
+
+fn staging_pitch(instance: &Instance) -> u32 {
+    rules::odd_pitch(instance.tile.n.div_ceil(8))
+}
+
+/// The rows of a tile in LDS must suit the swizzle, and eight of them must be loaded at once.
+fn check_rows(instance: &Instance, threads: u32) -> Result<(), Illegal> {
+    let Instance { tile, wave, dtype, op, .. } = *instance;
+    let rows = match op {
+        Op::Forward => [("K", tile.k), ("K", tile.k)],
+        Op::BwdData => [("K", tile.k), ("N", tile.n)],
+        Op::BwdWeight => [("M", tile.m), ("N", tile.n)],
+    };
+    let chunk = rules::chunk(dtype);
+    for (axis, extent) in rows {
+        require!(
+            extent.is_power_of_two() && extent >= chunk,
+            "row length"[Field::Tile],
+            "tile {axis} is {extent}, but {op} loads along it; use a power of two from {chunk} up"
+        );
+        let needed = 8 * extent / chunk;
+        require!(
+            threads.is_multiple_of(needed),
+            "row length" [Field::Tile, Field::Wave],
+            "tile {axis} of {extent} needs a multiple of {needed} threads, and wave {wave} makes \
+             {threads}; use more waves or a smaller tile"
+        );
+    }
+    Ok(())
+}
+
+fn vector(instance: &Instance, arch: &Architecture) -> Result<u32, Illegal> {
+    let Instance { dtype, layout, .. } = *instance;
+    let chunk = rules::chunk(dtype);
+    let most = if layout == Layout::Nhwc { chunk } else { 1 };
+    let vector = rules::option(instance, &VECTOR)?.unwrap_or(most);
+    require!(
+        vector <= most,
+        "vector" [Field::Key(VECTOR.name), Field::Layout, Field::Dtype],
+        "vector is {vector}, but {dtype} in layout {layout} loads at most {most}; use a smaller one"
+    );
+    if instance.pipeline == Pipeline::Async {
+        let least = if arch.async_copy == AsyncCopy::Scattered { 4 / dtype.bytes() } else { chunk };
+        require!(
+            vector >= least && arch.async_copy != AsyncCopy::Absent,
+            "vector" [Field::Pipeline, Field::Key(VECTOR.name), Field::Layout],
+            "pipeline async on {} copies at least {least} adjacent {dtype} channels, and this \
+             instance loads {vector}; use another pipeline", arch.name
+        );
+    }
+    Ok(vector)
+}
+
+fn stages(instance: &Instance) -> Result<u32, Illegal> {
+    let declared = rules::option(instance, &STAGES)?;
+    match instance.pipeline {
+        Pipeline::Mem => Ok(declared.unwrap_or(2)),
+        Pipeline::Async => Ok(declared.unwrap_or(3)),
+        pipeline => {
+            require!(
+                declared.is_none(),
+                "stages" [Field::Key(STAGES.name), Field::Pipeline],
+                "pipeline {pipeline} has no ring; leave stages out, or use mem or async"
+            );
+            Ok(1)
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Convolution as a tiled matrix product whose operands are gathered on the fly.
+
+mod arguments;
+mod cost;
+mod geometry;
+mod product;
+
+use self::arguments::GemmArguments;
+use self::geometry::{Geometry, STAGES, VECTOR};
+use self::product::Product;
+use super::common::output::{FoldArguments, Output, Split, fold_entry};
+use super::{Choices, Key, Rules};
+use crate::kernel::{Entry, Kernel};
+use crate::schedule::{Launch, Request, Schedule, Workspace};
+use crate::{Architecture, DType, Illegal, Instance, Math, Rejection, Triple};
+
+pub struct ImplicitGemm;
+
+fn entries(geometry: &Geometry<'_>) -> [Entry; 2] {
+    [
+        geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout()),
+        fold_entry("fold", FoldArguments::layout()),
+    ]
+}
+
+impl Rules for ImplicitGemm {
+    fn keys(&self) -> &'static [Key] {
+        &[VECTOR, STAGES]
+    }
+
+    fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {
+        const SIDES: [u32; 5] = [16, 32, 64, 128, 256];
+        let faces = SIDES[1..].iter().flat_map(|&m| SIDES.map(|n| (m, n)));
+        let waves = [[1, 4, 1], [2, 2, 1], [4, 1, 1], [2, 4, 1], [4, 2, 1], [2, 2, 2]];
+        // An instruction smaller than 16 x 16 is offered as a square of them.
+        let squared = |shape: Triple| Triple::new(shape.m.max(16), shape.n.max(16), shape.k);
+        Choices {
+            tiles: faces
+                .flat_map(|(m, n)| [16, 32, 64, 128].map(|k| Triple::new(m, n, k)))
+                .collect(),
+            waves: waves.map(Triple::from).into(),
+            warps: arch.instructions_for(dtype, math).map(|mma| squared(mma.shape)).collect(),
+            default_pipeline: arch.default_pipeline,
+        }
+    }
+
+    fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
+        let geometry = Geometry::new(instance, arch)?;
+        let (constants, entries) = (geometry.constants(), entries(&geometry).into());
+        Ok(Kernel { header: "implicit_gemm/kernel.hpp", constants, entries })
+    }
+
+    fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection> {
+        let geometry = Geometry::new(instance, request.arch)?;
+        let product = Product::new(request.conv, instance.tile);
+        geometry.check(&product)?;
+        let (parts, estimate_us) = cost::best_split(&geometry, &product, request);
+
+        let [main, fold] = entries(&geometry);
+        let launch = |output| {
+            let blocks = product.tiles().saturating_mul(parts);
+            Launch::new(&main, blocks, GemmArguments::new(&product, parts, output))
+        };
+        let (launches, workspace) = if parts == 1 {
+            (vec![launch(Output::direct(request.conv))?], Workspace::default())
+        } else {
+            let split = Split::new(request.conv, parts);
+            (vec![launch(split.output())?, split.fold(&fold, |fold| fold)?], split.workspace)
+        };
+        Ok(Schedule { launches, workspace, estimate_us })
+    }
+}

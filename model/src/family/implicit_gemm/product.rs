@@ -1,0 +1,89 @@
+//! The sizes of the matrix product that a convolution is. `operands.hpp` has the table.
+
+use crate::conv::Axis;
+use crate::family::common::index::gcd;
+use crate::{Conv, Op, Triple};
+
+/// How one spatial axis is walked. In backward-data each phase of the stride is its own product,
+/// which sees every `tap_period`-th tap.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    pub phases: u64,
+    /// Pixels of the longest phase.
+    pub pixels: u64,
+    pub tap_period: u64,
+    /// Taps of the phase with the most.
+    pub taps: u64,
+}
+
+impl Walk {
+    fn new(op: Op, axis: Axis) -> Self {
+        if op != Op::BwdData {
+            return Self { phases: 1, pixels: axis.output, tap_period: 1, taps: axis.filter };
+        }
+        let tap_period = axis.stride / gcd(axis.stride, axis.dilation);
+        Self {
+            phases: axis.stride.min(axis.input),
+            pixels: axis.input.div_ceil(axis.stride),
+            tap_period,
+            taps: axis.filter.div_ceil(tap_period),
+        }
+    }
+}
+
+/// A convolution cut into tiles.
+#[derive(Clone, Copy, Debug)]
+pub struct Product<'a> {
+    pub conv: &'a Conv,
+    pub tile: Triple,
+    pub walks: [Walk; 3],
+    /// A group's channels in the tensor that is gathered.
+    pub channels: u64,
+    /// A group's channels on the other side.
+    pub own_channels: u64,
+    pub pixels: u64,
+    pub tiles_m: u64,
+    pub tiles_n: u64,
+    /// Tiles along k, in the longest phase.
+    pub steps: u64,
+}
+
+impl<'a> Product<'a> {
+    pub fn new(conv: &'a Conv, tile: Triple) -> Self {
+        let walks = conv.axes.map(|axis| Walk::new(conv.op, axis));
+        let [channels, own_channels] = conv.streamed_widths();
+        let pixels = conv.batch() * walks.iter().map(|walk| walk.pixels).product::<u64>();
+        let tap_channels = channels * walks.iter().map(|walk| walk.taps).product::<u64>();
+        let [m, n, k] = match conv.op {
+            Op::BwdWeight => [own_channels, tap_channels, pixels],
+            _ => [pixels, own_channels, tap_channels],
+        };
+        let (tiles_m, tiles_n) = (m.div_ceil(tile.m.into()), n.div_ceil(tile.n.into()));
+        let steps = k.div_ceil(tile.k.into());
+        Self { conv, tile, walks, channels, own_channels, pixels, tiles_m, tiles_n, steps }
+    }
+
+    pub fn phases(&self) -> u64 {
+        self.walks.iter().map(|walk| walk.phases).product()
+    }
+
+    /// Tiles of the output, over all groups and phases.
+    pub fn tiles(&self) -> u64 {
+        self.tiles_m * self.tiles_n * self.conv.groups * self.phases()
+    }
+
+    /// Tiles along k in the average phase.
+    pub fn mean_steps(&self) -> f64 {
+        if self.phases() == 1 {
+            return self.steps as f64;
+        }
+        let taps = self.conv.taps() as f64 / self.phases() as f64;
+        taps * self.channels as f64 / f64::from(self.tile.k)
+    }
+
+    /// Elements of the output that one access may store.
+    pub fn output_vector(&self) -> u32 {
+        let run = if self.conv.op == Op::BwdWeight { self.channels } else { self.own_channels };
+        self.conv.vector(self.conv.output(), run)
+    }
+}

@@ -1,0 +1,180 @@
+//! The parameter of `row_stream::convolve` and `row_stream::correlate`.
+
+use super::mosaic::{Images, Layout};
+use crate::Op;
+use crate::args::{Late, Pointer, kernel_struct};
+use crate::family::common::definition::Definition;
+use crate::family::common::index::{Divisor, buffer};
+use crate::family::common::output::Output;
+
+kernel_struct! {
+    /// Pairs are height and width.
+    Mosaic {
+        blocks_across: Divisor,
+        slices: Divisor,
+        slices_in_bundle: Divisor,
+        pitch: [Divisor; 2],
+        dilation: [Divisor; 2],
+        /// Depth slices of the output.
+        depth: Divisor,
+        across: i32,
+        bands: i32,
+        tiles: i32,
+        rows: i32,
+        strip_rows: i32,
+    }
+}
+
+kernel_struct! {
+    /// How a streamed tensor lies in the mosaic. Triples are depth, height and width. Depth tap `z`
+    /// of slice `d` is at `(d * depth_step + z * depth_tap_step + origin) / depth_divisor`.
+    Side {
+        data: Late<Pointer>,
+        band_stride: i64,
+        depth_divisor: Divisor,
+        image_stride: i32,
+        strides: [i32; 3],
+        extent: [i32; 3],
+        origin: [i32; 3],
+        /// Rows of the tensor in one row of the mosaic.
+        row_step: i32,
+        depth_step: i32,
+        depth_tap_step: i32,
+        depth_taps: i32,
+        channels: i32,
+        bundle_channels: i32,
+        vector: i32,
+    }
+}
+
+impl Side {
+    fn inputs(images: &Images<'_>, layout: &Layout) -> Self {
+        let ([height, width], depth) = (images.spans, images.conv.axes[0]);
+        let (pad, dilation) = (depth.pad as i32, depth.dilation as i32);
+        let (first, depth_step, depth_tap_step, divisor) = match images.conv.op {
+            Op::BwdData => (pad, 1, -dilation, depth.stride),
+            _ => (-pad, depth.stride as i32, dilation, 1),
+        };
+        Self {
+            origin: [first, height.input_origin as i32, width.input_origin as i32],
+            depth_step,
+            depth_tap_step,
+            depth_taps: depth.filter as i32,
+            depth_divisor: Divisor::new(divisor),
+            ..Self::new(images, layout, 0, images.geometry.stencil.input_step)
+        }
+    }
+
+    fn outputs(images: &Images<'_>, layout: &Layout) -> Self {
+        let [height, width] = images.spans;
+        Self {
+            origin: [0, height.output_origin as i32, width.output_origin as i32],
+            ..Self::new(images, layout, 1, images.geometry.stencil.output_step)
+        }
+    }
+
+    fn new(images: &Images<'_>, layout: &Layout, side: usize, step: [u32; 2]) -> Self {
+        let view = images.views[side];
+        let [image_stride, _, strides @ ..] = view.strides;
+        let [_, channels, extent @ ..] = view.shape.map(|extent| extent as i32);
+        Self {
+            data: buffer(view),
+            band_stride: (layout.across * image_stride) as i64,
+            depth_divisor: Divisor::new(1),
+            image_stride: if layout.across > 1 { image_stride as i32 } else { 0 },
+            strides: strides.map(|stride| stride as i32),
+            extent,
+            origin: [0; 3],
+            row_step: step[0] as i32 * images.spans[0].dilation as i32,
+            depth_step: 1,
+            depth_tap_step: 0,
+            depth_taps: 1,
+            channels,
+            bundle_channels: images.bundle_channels[side] as i32,
+            vector: images.vectors()[side] as i32,
+        }
+    }
+}
+
+kernel_struct! {
+    /// The weights, or one part of their gradient. Input and output are the streamed sides.
+    Filter {
+        data: Late<Pointer>,
+        group_stride: i32,
+        output_stride: i32,
+        input_stride: i32,
+        strides: [i32; 3],
+        extent: [i32; 3],
+        last_shift: [i32; 2],
+    }
+}
+
+impl Filter {
+    fn new(images: &Images<'_>, output: &Output) -> Self {
+        let conv = images.conv;
+        let [of_y, of_x, strides @ ..] = match conv.op {
+            Op::BwdWeight => output.strides.map(|stride| stride as i32),
+            _ => conv.w.strides.map(|stride| stride as i32),
+        };
+        let (output_stride, input_stride) =
+            if conv.op == Op::BwdData { (of_x, of_y) } else { (of_y, of_x) };
+        Self {
+            data: buffer(&conv.w),
+            group_stride: if conv.groups > 1 { conv.group_outputs() as i32 * of_y } else { 0 },
+            output_stride,
+            input_stride,
+            strides,
+            extent: conv.axes.map(|axis| axis.filter as i32),
+            last_shift: images.spans.map(|span| span.last_shift as i32),
+        }
+    }
+}
+
+kernel_struct! {
+    RowStreamArguments {
+        mosaic: Mosaic,
+        /// x, or dy in backward-data.
+        inputs: Side,
+        /// y or dx, or dy in backward-weight.
+        outputs: Side,
+        filter: Filter,
+        /// A group's channels on the two sides.
+        group_outputs: Divisor,
+        group_inputs: i32,
+        output: Output,
+        definition: Definition,
+    }
+}
+
+impl RowStreamArguments {
+    pub fn new(
+        images: &Images<'_>,
+        layout: &Layout,
+        output: Output,
+        definition: Definition,
+    ) -> Self {
+        let [group_inputs, group_outputs] = images.conv.streamed_widths();
+        Self {
+            mosaic: Mosaic {
+                blocks_across: Divisor::new(layout.blocks_across),
+                slices: Divisor::new(images.slices),
+                slices_in_bundle: Divisor::new(images.slices_in_bundle),
+                pitch: images.spans.map(|span| Divisor::new(span.pitch)),
+                dilation: images.spans.map(|span| Divisor::new(span.dilation)),
+                depth: Divisor::new(images.views[1].shape[2]),
+                across: layout.across as i32,
+                bands: layout.bands as i32,
+                tiles: layout.tiles as i32,
+                rows: layout.rows as i32,
+                strip_rows: layout.strip_rows as i32,
+            },
+            inputs: Side::inputs(images, layout),
+            outputs: Side::outputs(images, layout),
+            filter: Filter::new(images, &output),
+            group_outputs: Divisor::new(group_outputs),
+            group_inputs: group_inputs as i32,
+            output,
+            definition,
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Which instances are legal, and how they lay out a block.
+//!
+//! A tile is M positions of a row by N output channels, in slices of K channels; K is the widest
+//! group that it serves.
+
+use crate::arch::{AsyncCopy, Instruction};
+use crate::family::Key;
+use crate::family::common::rules::{self, Footprint, constants};
+use crate::kernel::{Constant, Value};
+use crate::rejection::{Field, require};
+use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Scheduler};
+
+/// Rows in the LDS ring of `async`. By default as many as keep memory busy.
+pub const STAGES: Key = Key { name: "stages", values: &[2, 3, 4, 5, 6, 8] };
+/// Channels of one term of the reduction; a matrix instruction takes two terms.
+const TERM: u32 = 8;
+/// Bounds the unrolled code, and with it the compile time.
+const MOST_TAPS: u32 = 1024;
+
+/// Whether the kernels can use an instruction.
+pub fn is_usable(mma: &Instruction) -> bool {
+    mma.shape.m == 2 * TERM && mma.shape.k == 2 * TERM
+}
+
+/// The part of the geometry that follows from the instance alone. Pairs are height and width.
+#[derive(Clone, Copy, Debug)]
+pub struct Stencil {
+    /// The largest filter served.
+    pub filter: [u32; 3],
+    pub stride: [u32; 2],
+    /// Pixels of the input and of the output in one position of the mosaic.
+    pub input_step: [u32; 2],
+    pub output_step: [u32; 2],
+    /// Positions of the input that one of the output reads.
+    pub window: [u32; 2],
+    /// Pixels that one row of a block reads and writes.
+    pub input_pixels: u32,
+    pub output_pixels: u32,
+    /// Terms in one row's reduction.
+    pub terms: u32,
+    /// Terms with weights, over the ring and the planes of the output.
+    pub weighted_terms: u32,
+}
+
+impl Stencil {
+    fn new(instance: &Instance) -> Result<Self, Illegal> {
+        let present = |axis: usize| if axis + instance.dims as usize >= 3 { 3 } else { 1 };
+        let filter = instance.filter.unwrap_or(std::array::from_fn(present));
+        let taps = filter.iter().product::<u32>();
+        require!(
+            taps <= MOST_TAPS,
+            "filter"[Field::Filter],
+            "the filter has {taps} taps, above row_stream's {MOST_TAPS}; use another family"
+        );
+        let [_, stride @ ..] = instance.stride.unwrap_or([1; 3]);
+        let widest = stride[0].max(stride[1]);
+        require!(
+            widest <= 4,
+            "stride"[Field::Stride],
+            "the stride is {widest}, above row_stream's 4; use implicit_gemm"
+        );
+        let backward = instance.op == Op::BwdData;
+        let (input_step, output_step) = if backward { ([1; 2], stride) } else { (stride, [1; 2]) };
+        let window = [filter[1].div_ceil(stride[0]), filter[2].div_ceil(stride[1])];
+        let columns = if backward { window[1] } else { filter[2] };
+        let (positions, per_tap) = (instance.tile.m, instance.tile.k / TERM);
+        Ok(Self {
+            filter,
+            stride,
+            input_step,
+            output_step,
+            window,
+            input_pixels: filter[0] * input_step[0] * input_step[1] * (positions + window[1] - 1),
+            output_pixels: output_step[0] * output_step[1] * positions,
+            terms: input_step[0] * filter[0] * columns * per_tap,
+            weighted_terms: taps * per_tap,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry<'a> {
+    pub instance: &'a Instance,
+    pub mma: &'a Instruction,
+    pub stencil: Stencil,
+    pub footprint: Footprint,
+    pub stages: u32,
+    pixel_pitch: u32,
+    buffer_bytes: u32,
+    staging_bytes: u32,
+}
+
+impl<'a> Geometry<'a> {
+    pub fn new(instance: &'a Instance, arch: &'a Architecture) -> Result<Self, Illegal> {
+        let mma = check_tiling(instance, arch)?;
+        let stencil = Stencil::new(instance)?;
+        let weight_gradient = instance.op == Op::BwdWeight;
+        let pixel_pitch = rules::odd_pitch(instance.tile.n / TERM);
+        let bytes = |pixels: u32| u64::from(pixels) * u64::from(pixel_pitch);
+        let (buffer_bytes, staging_bytes) = match weight_gradient {
+            true => (bytes(stencil.input_pixels + stencil.output_pixels), 0),
+            false => (bytes(stencil.input_pixels), 2 * bytes(stencil.output_pixels)),
+        };
+
+        let threads = rules::threads(instance, arch)?;
+        let registers = registers(instance, mma, &stencil, arch.wave_size);
+        let lds_bytes = |stages: u32| u64::from(stages) * buffer_bytes + 2 * staging_bytes;
+        // The longest ring, up to six rows, that leaves LDS for as many blocks as registers allow.
+        let resident =
+            |lds: u64| arch.resident_blocks(threads, registers.min(512) as u32, lds as u32);
+        let is_free = |&stages: &u32| {
+            lds_bytes(stages) <= arch.lds_bytes.into()
+                && resident(lds_bytes(stages)) >= resident(0).min(1024 / threads)
+        };
+        let stages = match check_pipeline(instance, arch)? {
+            Some(stages) => stages,
+            None => (4..=6).rev().find(is_free).unwrap_or(3),
+        };
+        let footprint = Footprint::new(instance, arch, lds_bytes(stages), registers)?;
+        let (buffer_bytes, staging_bytes) = (buffer_bytes as u32, staging_bytes as u32);
+        Ok(Self {
+            instance,
+            mma,
+            stencil,
+            footprint,
+            stages,
+            pixel_pitch,
+            buffer_bytes,
+            staging_bytes,
+        })
+    }
+
+    /// Slices of channels in a block.
+    pub fn slices(&self) -> u32 {
+        self.instance.tile.n / self.instance.tile.k
+    }
+
+    /// Whether a row of padding skips its multiplies, which pays only if there are many.
+    pub fn skips_blank_rows(&self) -> bool {
+        self.stencil.window[0] > 1 && self.stencil.weighted_terms > 9
+    }
+
+    pub fn constants(&self) -> Vec<Constant> {
+        let (tile, stencil) = (self.instance.tile, &self.stencil);
+        let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
+        all.extend(constants! {
+            Index: Value::Type("i32".into()),
+            kPositions: tile.m,
+            kWidth: tile.k,
+            kSlices: self.slices(),
+            kFilterD: stencil.filter[0],
+            kFilterH: stencil.filter[1],
+            kFilterW: stencil.filter[2],
+            kInputStepH: stencil.input_step[0],
+            kInputStepW: stencil.input_step[1],
+            kOutputStepH: stencil.output_step[0],
+            kOutputStepW: stencil.output_step[1],
+            kRing: stencil.window[0],
+            kShifts: stencil.window[1],
+            kSlots: tile.m + stencil.window[1] - 1,
+            kSkipsBlankRows: self.skips_blank_rows(),
+            kStages: self.stages,
+            kPixelPitch: self.pixel_pitch,
+            kBufferBytes: self.buffer_bytes,
+            kGradientOffset: stencil.input_pixels * self.pixel_pitch,
+            kStagingOffset: self.stages * self.buffer_bytes,
+            kStagingBytes: self.staging_bytes,
+        });
+        all
+    }
+}
+
+/// An estimate of the registers of a lane.
+fn registers(instance: &Instance, mma: &Instruction, stencil: &Stencil, lanes: u32) -> u64 {
+    let Instance { tile, wave, op, pipeline, .. } = *instance;
+    let per_lane = |a: u32, b: u32| u64::from(a) * u64::from(b) / u64::from(lanes);
+    let (channels, positions) = (tile.n / wave.n, tile.m / wave.m);
+    let at_once = (wave.volume() * lanes / (tile.n / TERM)).max(1);
+    let [loads, stores] =
+        [stencil.input_pixels, stencil.output_pixels].map(|n| n.div_ceil(at_once));
+    let per_load = if pipeline == Pipeline::Async { 2 } else { 6 };
+    let ring = stencil.window[0];
+    let held = if op == Op::BwdWeight {
+        let pairs = (stencil.weighted_terms.div_ceil(2) + ring / 2).div_ceil(wave.k);
+        per_lane(pairs * mma.shape.m, channels) + per_lane(ring * positions, channels) / 2
+    } else {
+        let sums = per_lane(ring * stencil.output_pixels / wave.m, channels);
+        sums + per_lane(stencil.weighted_terms * TERM, channels) / 2
+    };
+    held + u64::from((loads + stores) * per_load) + 36
+}
+
+fn check_tiling<'a>(
+    instance: &Instance,
+    arch: &'a Architecture,
+) -> Result<&'a Instruction, Illegal> {
+    let Instance { tile, wave, warp, dtype, layout, op, .. } = *instance;
+    require!(
+        dtype.bytes() == 2,
+        "dtype"[Field::Dtype],
+        "row_stream has no {dtype} kernels; use fp16 or bf16, or implicit_gemm"
+    );
+    require!(
+        layout == Layout::Nhwc,
+        "layout"[Field::Layout],
+        "row_stream has no {layout} kernels; use nhwc, or implicit_gemm"
+    );
+    let usable = || arch.instructions_for(dtype, instance.math).filter(|mma| is_usable(mma));
+    let mma = usable().find(|mma| mma.shape == warp).ok_or_else(|| Illegal {
+        rule: "warp",
+        fields: vec![Field::Warp],
+        message: format!(
+            "warp is {warp}, but row_stream multiplies in single instructions; on {} use {}",
+            arch.name,
+            rules::listed(usable().map(|mma| mma.shape)),
+        ),
+    })?;
+    require!(
+        tile.k.is_multiple_of(warp.n) && tile.n.is_multiple_of(tile.k),
+        "tiling"[Field::Tile],
+        "tile {tile} must have K a multiple of {} on {}, and N a multiple of K",
+        warp.n,
+        arch.name
+    );
+    require!(
+        tile.m.is_multiple_of(wave.m * warp.m)
+            && tile.n.is_multiple_of(wave.n * warp.n)
+            && tile.k.is_multiple_of(tile.n / wave.n),
+        "tiling" [Field::Wave, Field::Tile],
+        "wave {wave} does not cut tile {tile} into whole {warp} instructions within one slice of \
+         {} channels; use a number of waves along N that is a multiple of {}", tile.k, tile.n / tile.k
+    );
+    let (axis, waves) = if op == Op::BwdWeight { ("M", wave.m) } else { ("K", wave.k) };
+    require!(
+        waves == 1,
+        "tiling" [Field::Wave, Field::Op],
+        "wave {wave} splits {axis}, which row_stream's {op} does not; use 1 there"
+    );
+    Ok(mma)
+}
+
+/// Checks the pipeline, and returns the number of stages if that fixes it.
+fn check_pipeline(instance: &Instance, arch: &Architecture) -> Result<Option<u32>, Illegal> {
+    let Instance { pipeline, scheduler, .. } = *instance;
+    rules::check_pipeline(instance, arch)?;
+    let asynchronous = pipeline == Pipeline::Async && arch.async_copy == AsyncCopy::Scattered;
+    require!(
+        asynchronous || pipeline == Pipeline::Basic,
+        "pipeline"[Field::Pipeline],
+        "row_stream has no pipeline {pipeline} on {}; leave it out, or use basic",
+        arch.name
+    );
+    require!(
+        scheduler == Scheduler::Intrawave,
+        "scheduler"[Field::Scheduler],
+        "row_stream has no scheduler {scheduler}; use intrawave"
+    );
+    let stages = rules::option(instance, &STAGES)?;
+    require!(
+        asynchronous || stages.is_none(),
+        "stages" [Field::Key(STAGES.name), Field::Pipeline],
+        "pipeline {pipeline} always has two buffers; leave stages out"
+    );
+    Ok(if asynchronous { stages } else { Some(2) })
+}

@@ -1,0 +1,81 @@
+//! Narrow groups at memory speed: each input row streams once past weights held in registers.
+
+mod arguments;
+mod cost;
+mod geometry;
+mod mosaic;
+
+use self::arguments::RowStreamArguments;
+use self::geometry::{Geometry, STAGES, is_usable};
+use self::mosaic::Images;
+use super::common::definition::Definition;
+use super::common::output::{FoldWeightsArguments, Output, Split, fold_entry};
+use super::{Choices, Key, Rules};
+use crate::arch::AsyncCopy;
+use crate::kernel::{Entry, Kernel};
+use crate::schedule::{Launch, Request, Schedule, Workspace};
+use crate::{Architecture, DType, Illegal, Instance, Math, Op, Pipeline, Rejection, Triple};
+
+pub struct RowStream;
+
+fn main_entry(geometry: &Geometry<'_>) -> Entry {
+    let function = match geometry.instance.op {
+        Op::BwdWeight => "row_stream::correlate",
+        _ => "row_stream::convolve",
+    };
+    geometry.footprint.entry(function, RowStreamArguments::layout())
+}
+
+fn fold() -> Entry {
+    fold_entry("fold_weights", FoldWeightsArguments::layout())
+}
+
+impl Rules for RowStream {
+    fn keys(&self) -> &'static [Key] {
+        &[STAGES]
+    }
+
+    fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {
+        let channels = [(64, 8), (64, 16), (96, 24), (64, 32), (48, 48), (64, 64)];
+        let tiles = channels.iter().flat_map(|&(n, k)| [16, 32, 64].map(|m| Triple::new(m, n, k)));
+        let waves = [[1, 2, 1], [1, 3, 1], [1, 4, 1], [1, 8, 1], [2, 4, 1], [1, 4, 2]];
+        let usable = arch.instructions_for(dtype, math).filter(|mma| is_usable(mma));
+        let scattered = arch.async_copy == AsyncCopy::Scattered;
+        Choices {
+            tiles: tiles.collect(),
+            waves: waves.map(Triple::from).into(),
+            warps: usable.map(|mma| mma.shape).collect(),
+            default_pipeline: if scattered { Pipeline::Async } else { Pipeline::Basic },
+        }
+    }
+
+    fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
+        let geometry = Geometry::new(instance, arch)?;
+        let (header, entries) = match instance.op {
+            Op::BwdWeight => ("row_stream/correlate.hpp", vec![main_entry(&geometry), fold()]),
+            _ => ("row_stream/convolve.hpp", vec![main_entry(&geometry)]),
+        };
+        Ok(Kernel { header, constants: geometry.constants(), entries })
+    }
+
+    fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection> {
+        let conv = request.conv;
+        let geometry = Geometry::new(instance, request.arch)?;
+        let images = Images::new(&geometry, conv)?;
+        let definition = Definition::new(conv)?;
+        let (layout, estimate_us) = cost::best_layout(&images, request)?;
+
+        let launch = |output| {
+            let arguments = RowStreamArguments::new(&images, &layout, output, definition);
+            Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
+        };
+        let (launches, workspace) = if conv.op == Op::BwdWeight {
+            let split = Split::new(conv, layout.parts());
+            let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
+            (vec![launch(split.output())?, folding], split.workspace)
+        } else {
+            (vec![launch(Output::direct(conv))?], Workspace::default())
+        };
+        Ok(Schedule { launches, workspace, estimate_us })
+    }
+}

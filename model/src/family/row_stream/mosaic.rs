@@ -1,0 +1,162 @@
+//! Lays the batch out as one large image. `mosaic.hpp` describes the picture.
+
+use super::geometry::Geometry;
+use crate::conv::{Axis, View};
+use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
+use crate::rejection::Field;
+use crate::{Conv, Op, Rejection};
+
+/// One image along the height or the width of the mosaic. Position `j` of dilation phase `p` holds
+/// the pixels from `j * step * dilation + p + origin` on.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub dilation: u64,
+    pub input_origin: i64,
+    pub output_origin: i64,
+    /// The last shift that has taps, from which backward-data counts them down.
+    pub last_shift: u64,
+    /// Positions that hold outputs.
+    pub outputs: u64,
+    /// Positions from one image to the next.
+    pub pitch: u64,
+}
+
+impl Span {
+    fn new(op: Op, axis: Axis, compiled_window: u32) -> Self {
+        let Axis { stride, dilation, .. } = axis;
+        let pad = axis.pad as i64;
+        // With a stride, backward-data's pattern of absent taps is compiled in, and with it the window.
+        let fixed = op == Op::BwdData && stride > 1;
+        let window = if fixed { compiled_window.into() } else { axis.filter.div_ceil(stride) };
+        let ((input, input_step, input_origin), (output, output_step, output_origin)) = match op {
+            Op::BwdData => {
+                let origin = pad / stride as i64 - ((window - 1) * dilation) as i64;
+                ((axis.output, 1, origin), (axis.input, stride, -(pad % stride as i64)))
+            }
+            _ => ((axis.input, stride, -pad), (axis.output, 1, 0)),
+        };
+        let positions = |extent: u64, origin: i64, step: u64| {
+            extent.saturating_add_signed(-origin).div_ceil(step * dilation)
+        };
+        let outputs = positions(output, output_origin, output_step);
+        let read = outputs + window - 1;
+        // Reads past the data may fall into the zeros that start the next image.
+        let leading_zeros = (-input_origin).max(0) as u64 / (input_step * dilation);
+        let kept =
+            positions(input, input_origin, input_step).max(read.saturating_sub(leading_zeros));
+        let pitch = kept.clamp(outputs, read);
+        Self { dilation, input_origin, output_origin, last_shift: window - 1, outputs, pitch }
+    }
+}
+
+/// A problem as one instance sees it, before the batch is arranged.
+#[derive(Clone, Copy, Debug)]
+pub struct Images<'a> {
+    pub geometry: &'a Geometry<'a>,
+    pub conv: &'a Conv,
+    /// The streamed tensors: x and y, exchanged in backward-data.
+    pub views: [&'a View; 2],
+    /// Their channels in one bundle: the groups that are merged to fill a slice.
+    pub bundle_channels: [u64; 2],
+    /// Slices of output channels in one bundle, and in all.
+    pub slices_in_bundle: u64,
+    pub slices: u64,
+    /// Height and width.
+    pub spans: [Span; 2],
+}
+
+/// How the batch is arranged and cut into blocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// Members of the batch in one band.
+    pub across: u64,
+    pub bands: u64,
+    pub tiles: u64,
+    pub blocks_across: u64,
+    /// Rows of the mosaic that hold outputs, and of one strip.
+    pub rows: u64,
+    pub strip_rows: u64,
+}
+
+impl Layout {
+    pub fn strips(&self) -> u64 {
+        self.rows.div_ceil(self.strip_rows)
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.blocks_across * self.strips()
+    }
+
+    /// The parts of a weight gradient.
+    pub fn parts(&self) -> u64 {
+        self.tiles * self.strips()
+    }
+}
+
+impl<'a> Images<'a> {
+    pub fn new(geometry: &'a Geometry<'a>, conv: &'a Conv) -> Result<Self, Rejection> {
+        let (stencil, width) = (&geometry.stencil, u64::from(geometry.instance.tile.k));
+        let [_, plane @ ..] = conv.axes;
+        if plane.map(|axis| axis.stride) != stencil.stride.map(u64::from) {
+            return Err(Rejection::Signature(Field::Stride));
+        }
+        for (axis, most) in conv.axes.iter().zip(stencil.filter) {
+            Rejection::at_most("the filter size", axis.filter, most.into())?;
+        }
+        let [inputs, outputs] = conv.streamed_widths();
+        Rejection::at_most("the group width", inputs, width)?;
+        if plane.iter().any(|axis| axis.stride > 1 && axis.dilation > 1) {
+            return Err(Rejection::Unsupported("stride and dilation on one axis"));
+        }
+        if conv.batch() == 0 {
+            return Err(Rejection::Unsupported("an empty batch"));
+        }
+        let views = if conv.op == Op::BwdData { [&conv.y, &conv.x] } else { [&conv.x, &conv.y] };
+        for view in views {
+            Rejection::at_most(
+                "the largest offset in an image",
+                conv.reach(view),
+                NARROW_OFFSET / 4,
+            )?;
+        }
+        Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
+
+        let merged = (width / inputs.max(outputs)).clamp(1, conv.groups);
+        let slices_in_bundle = (merged * outputs).div_ceil(width);
+        Ok(Self {
+            geometry,
+            conv,
+            views,
+            bundle_channels: [merged * inputs, merged * outputs],
+            slices_in_bundle,
+            slices: conv.groups.div_ceil(merged) * slices_in_bundle,
+            spans: [0, 1].map(|a| Span::new(conv.op, plane[a], stencil.window[a])),
+        })
+    }
+
+    /// Adjacent channels that one access to each streamed tensor may move.
+    pub fn vectors(&self) -> [u32; 2] {
+        [0, 1].map(|side| self.conv.vector(self.views[side], self.bundle_channels[side]))
+    }
+
+    /// The layout with `across` members of the batch in a band, as one strip.
+    pub fn arrange(&self, across: u64) -> Result<Layout, Rejection> {
+        let [height, width] = self.spans;
+        for view in self.views {
+            let band = (across - 1) * view.strides[0];
+            Rejection::at_most("the span of a band of images", band, NARROW_OFFSET / 4)?;
+        }
+        let images = [across, self.views[1].shape[2], height.dilation, width.dilation];
+        let extent = |images: &[u64], span: Span| {
+            let positions = images.iter().fold(span.pitch, |n, &factor| n.saturating_mul(factor));
+            Rejection::at_most("an extent of the mosaic", positions, NARROW_COORDINATE)
+                .map(|()| positions - span.pitch + span.outputs)
+        };
+        let bands = self.conv.batch() / across;
+        let tiles = extent(&images, width)?.div_ceil(self.geometry.instance.tile.m.into());
+        let rows = extent(&[bands], height)?;
+        Rejection::at_most("the number of tiles", tiles * self.slices, NARROW_COORDINATE)?;
+        let blocks_across = (tiles * self.slices).div_ceil(self.geometry.slices().into());
+        Ok(Layout { across, bands, tiles, blocks_across, rows, strip_rows: rows })
+    }
+}

@@ -1,0 +1,51 @@
+// Moves 16 bytes of adjacent channels when their alignment is known only at run time.
+//
+// `vector` channels may be moved in one access, and the first `count` exist; `count` is a multiple
+// of `vector` or covers the chunk. Channels that do not exist read as zeros.
+#pragma once
+
+namespace tileconv {
+
+template <int kRun, class T>
+TC_DEVICE Chunk<T> load_runs(const T* from, int count) {
+  Chunk<T> chunk = {};
+  TC_UNROLL
+  for (int i = 0; i < kChunk<T>; i += kRun) {
+    if (i < count) chunk.template read<kRun>(i, from + i);
+  }
+  return chunk;
+}
+
+template <int kRun, class T>
+TC_DEVICE void store_runs(T* to, const Chunk<T>& chunk, int count) {
+  TC_UNROLL
+  for (int i = 0; i < kChunk<T>; i += kRun) {
+    if (i < count) chunk.template write<kRun>(i, to + i);
+  }
+}
+
+template <class T>
+TC_DEVICE Chunk<T> load_chunk(const T* from, int count, int vector) {
+  return vector == kChunk<T> ? load_runs<kChunk<T>>(from, count) : load_runs<1>(from, count);
+}
+
+template <class T>
+TC_DEVICE void store_chunk(T* to, const Chunk<T>& chunk, int count, int vector) {
+  if (vector == kChunk<T>) {
+    store_runs<kChunk<T>>(to, chunk, count);
+  } else if (vector == kChunk<T> / 2) {
+    store_runs<kChunk<T> / 2>(to, chunk, count);
+  } else {
+    store_runs<1>(to, chunk, count);
+  }
+}
+
+template <int kRun, class T>
+TC_DEVICE void copy_runs(int to, const T* from, int count) {
+  TC_UNROLL
+  for (int i = 0; i < kChunk<T>; i += kRun) {
+    copy_async<kRun * sizeof(T)>(to + i * sizeof(T), from + i, i < count);
+  }
+}
+
+}  // namespace tileconv

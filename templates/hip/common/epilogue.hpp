@@ -1,0 +1,100 @@
+// The one way in which results reach memory:
+//   output = activation(alpha * sum + beta * output + bias + residual)
+// or, for one part of a split reduction, the bare fp32 sum. Every branch is uniform.
+#pragma once
+
+#include "common/chunk.hpp"
+
+namespace tileconv {
+
+// In the order of the Rust enum.
+enum class Activation : u32 { kIdentity, kRelu, kRelu6, kSilu, kGelu };
+
+constexpr f32 kLog2E = 1.44269504f;
+
+// The normal distribution's mass above |value|, within 1e-7 (Abramowitz and Stegun, 7.1.26).
+TC_DEVICE f32 normal_tail(f32 value) {
+  const f32 x = (value < 0 ? -value : value) * 0.707106781f;
+  const f32 t = reciprocal(1 + 0.3275911f * x);
+  const f32 series =
+      0.254829592f +
+      t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+  return 0.5f * t * series * exp2(-x * x * kLog2E);
+}
+
+template <int kCount>
+TC_DEVICE void activate(Activation activation, f32 (&values)[kCount]) {
+  const auto apply = [&](auto function) {
+    TC_UNROLL
+    for (f32& value : values) value = function(value);
+  };
+  if (activation == Activation::kRelu) {
+    apply([](f32 v) { return v < 0 ? 0 : v; });
+  } else if (activation == Activation::kRelu6) {
+    apply([](f32 v) { return v < 0 ? 0 : v > 6 ? 6 : v; });
+  } else if (activation == Activation::kSilu) {
+    apply([](f32 v) { return v * reciprocal(1 + exp2(-v * kLog2E)); });
+  } else if (activation == Activation::kGelu) {
+    apply([](f32 v) {
+      const f32 tail = normal_tail(v);
+      return v * (v < 0 ? tail : 1 - tail);
+    });
+  }
+}
+
+// Applies the formula. `read(tensor, offset)` returns a chunk that starts with kCount elements.
+template <class T, int kCount, class Read>
+TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&values)[kCount],
+                      Read read) {
+  if (output.alpha == 1 && output.beta == 0 && !output.fused) return;
+  TC_UNROLL
+  for (f32& value : values) value *= output.alpha;
+  TC_NO_UNROLL
+  for (int term = 0; term < 3; ++term) {
+    const void* tensor = term == 0 ? output.data : term == 1 ? output.bias : output.residual;
+    const f32 factor = term == 0 ? output.beta : 1;
+    if (tensor == nullptr || factor == 0) continue;
+    const Chunk<T> addend = read(static_cast<const T*>(tensor) + (term == 1 ? channel : offset));
+    TC_UNROLL
+    for (int i = 0; i < kCount; ++i) values[i] += factor * to_float(addend.get(i));
+  }
+  activate(Activation(output.activation), values);
+}
+
+// Stores the first `count` of a chunk of adjacent channels, `vector` in each access.
+template <class T>
+TC_DEVICE void store_channels(const Output& output, i64 offset, i64 channel,
+                              f32 (&values)[kChunk<T>], int count, int vector) {
+  finish<T>(output, offset, channel, values,
+            [&](const T* from) { return load_chunk(from, count, vector); });
+  Chunk<T> chunk;
+  TC_UNROLL
+  for (int i = 0; i < chunk.kWords; ++i) {
+    if constexpr (kSame<T, f32>) {
+      chunk.put(i, values[i]);
+    } else {
+      chunk.words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
+    }
+  }
+  store_chunk(static_cast<T*>(output.data) + offset, chunk, count, vector);
+}
+
+template <class T>
+TC_DEVICE void store_element(const Output& output, i64 offset, i64 channel, f32 sum) {
+  f32 values[1] = {sum};
+  finish<T>(output, offset, channel, values, [](const T* from) { return load_runs<1>(from, 1); });
+  if constexpr (kSame<T, f32>) {
+    static_cast<T*>(output.data)[offset] = values[0];
+  } else {
+    static_cast<T*>(output.data)[offset] = T(u16(pack_pair<T>(values[0], 0)));
+  }
+}
+
+// Where part `part` of a split reduction keeps its sums.
+TC_DEVICE f32* partial_sums(const Output& output, i64 part) {
+  return static_cast<f32*>(output.partials) + part * output.elements;
+}
+
+TC_DEVICE bool is_finite(f32 value) { return value - value == 0; }
+
+}  // namespace tileconv

@@ -1,0 +1,69 @@
+// Adds up the parts of a split reduction, in an order that depends on the plan alone.
+//
+// A block takes kFoldThreads / teammates adjacent elements. The teammates of an element each sum
+// every teammates-th part, and their sums meet in LDS.
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/index.hpp"
+
+namespace tileconv {
+
+// `repair(digits, teammate, teammates)` replaces one teammate's share of a total that is not
+// finite.
+template <class Config, bool kRepairs, class Repair>
+TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
+  using Index = typename Config::Index;
+  const int teammates = args.teammates, width = args.width.value;
+  int teammate = thread_index();
+  const int column = take_digit(teammate, args.width);
+  const Index element = block_index<Index, Config>() * width + column;
+  const bool exists = element < args.output.elements;
+
+  const auto total_of = [&](f32 share) {
+    if (teammates == 1) return share;
+    barrier();
+    lds_at<f32>(thread_index() * sizeof(f32)) = share;
+    barrier();
+    f32 total = 0;
+    for (int i = 0; i < teammates; ++i) total += lds_at<f32>((i * width + column) * sizeof(f32));
+    return total;
+  };
+
+  constexpr int kInFlight = 8;
+  f32 share = 0;
+  TC_NO_UNROLL
+  for (int first = teammate; exists && first < args.parts; first += kInFlight * teammates) {
+    f32 values[kInFlight];
+    TC_UNROLL
+    for (int i = 0; i < kInFlight; ++i) {
+      const int part = first + i * teammates;
+      values[i] = part < args.parts ? partial_sums(args.output, part)[element] : 0;
+    }
+    TC_UNROLL
+    for (f32 value : values) share += value;
+  }
+  f32 total = total_of(share);
+
+  // Partial sums are packed with the channel last.
+  Index digits[5] = {element};
+  digits[1] = take_digit(digits[0], args.shape[0]);
+  TC_UNROLL
+  for (int a = 4; a >= 2; --a) digits[a] = take_digit(digits[0], args.shape[a - 1]);
+
+  if constexpr (kRepairs) {
+    total = total_of(is_finite(total) ? share : repair(digits, teammate, teammates));
+  }
+  if (!exists || teammate != 0) return;
+  i64 offset = 0;
+  TC_UNROLL
+  for (int a = 0; a < 5; ++a) offset += digits[a] * args.output.strides[a];
+  store_element<typename Config::T>(args.output, offset, digits[1], total);
+}
+
+template <class Config>
+TC_DEVICE void fold(const FoldArguments& args) {
+  fold_parts<Config, false>(args, nullptr);
+}
+
+}  // namespace tileconv

@@ -1,0 +1,36 @@
+// Index arithmetic without division.
+#pragma once
+
+namespace tileconv {
+
+// The number of this block in a grid that was folded into rows.
+template <class Index, class Config>
+TC_DEVICE Index block_index() {
+  return Index(block_y()) * Config::kGridRow + block_x();
+}
+
+// Both take a value that is not negative.
+TC_DEVICE i32 quotient(i32 value, const Divisor& by) {
+  return (multiply_high(u32(value), by.magic32) + u32(value)) >> by.shift;
+}
+TC_DEVICE i64 quotient(i64 value, const Divisor& by) {
+  return (multiply_high(u64(value), by.magic64) + u64(value)) >> by.shift;
+}
+
+// Removes the lowest digit of a mixed-radix number and returns it.
+template <class Index>
+TC_DEVICE Index take_digit(Index& number, const Divisor& radix) {
+  const Index whole = number;
+  number = quotient(whole, radix);
+  return whole - number * Index(radix.value);
+}
+
+// 0 <= value < extent, in one comparison.
+TC_DEVICE bool within(i32 value, i32 extent) { return u32(value) < u32(extent); }
+TC_DEVICE bool within(i64 value, i64 extent) { return u64(value) < u64(extent); }
+
+// A coordinate that stays outside every tensor when another such, or a real one, is added.
+template <class Index>
+constexpr Index kOutside = -(Index(1) << (8 * sizeof(Index) - 2));
+
+}  // namespace tileconv

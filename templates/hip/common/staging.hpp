@@ -1,0 +1,45 @@
+// Rows of fp32 sums in LDS, on their way from matrix fragments to chunks of adjacent channels.
+//
+// A row is kept as two halves: columns 0-3, 8-11, ... and columns 4-7, 12-15, ... With kHalfPitch
+// an odd number of chunks, neither the fragments' writes nor the chunks' reads meet in a bank.
+#pragma once
+
+namespace tileconv {
+
+template <int kHalfPitch>
+struct Staging {
+  int base;
+
+  TC_DEVICE int address(u32 row, u32 column) const {
+    return base + (2 * row + column / 4 % 2) * kHalfPitch + column / 8 * kChunkBytes +
+           column % 4 * sizeof(f32);
+  }
+
+  // Writes a fragment whose first element is (row, column); `column` is a multiple of Mma::kN.
+  template <class Mma>
+  TC_DEVICE void write(int row, int column, const Sums<Mma>& sums) const {
+    const int corner = address(row, column);
+    TC_UNROLL
+    for (int e = 0; e < Mma::kD; e += Mma::kSumRun) {
+      Pack<f32, Mma::kSumRun> run;
+      TC_UNROLL
+      for (int i = 0; i < Mma::kSumRun; ++i) run.put(i, sums.values[e + i]);
+      const Place place = Mma::d(lane_index(), e);
+      lds_at<decltype(run)>(Staging{corner}.address(place.row, place.column)) = run;
+    }
+  }
+
+  // Reads 1, 4 or 8 columns, from a multiple of that count.
+  template <int kCount>
+  TC_DEVICE void read(int row, int column, f32 (&values)[kCount]) const {
+    constexpr int kRun = least(kCount, 4);
+    TC_UNROLL
+    for (int first = 0; first < kCount; first += kRun) {
+      const auto run = lds_at<Pack<f32, kRun>>(address(row, column) + first / 4 * kHalfPitch);
+      TC_UNROLL
+      for (int i = 0; i < kRun; ++i) values[first + i] = run.get(i);
+    }
+  }
+};
+
+}  // namespace tileconv

@@ -1,0 +1,165 @@
+// Brings tiles of the two operands from global memory to LDS.
+#pragma once
+
+#include "implicit_gemm/operands.hpp"
+
+namespace tileconv::implicit_gemm {
+
+// A tile in LDS, row after row. The chunks of a row are permuted by XOR with the row's number, so
+// that one column of eight consecutive rows covers all banks.
+template <class T, int kColumns>
+struct SwizzledTile {
+  static constexpr int kChunks = kColumns / kChunk<T>;
+
+  static TC_DEVICE u32 swizzle(u32 row) { return row % 8 / (8 / least(kChunks, 8)); }
+
+  static TC_DEVICE int address(u32 row, u32 column) {
+    return (row * kChunks + (column / kChunk<T> ^ swizzle(row))) * kChunkBytes +
+           column % kChunk<T> * sizeof(T);
+  }
+};
+
+// Loads one operand. Each thread owns one chunk of columns in every kRowsAtOnce-th row. With
+// kRowsAreK the rows advance from step to step, and otherwise the columns; the rest is located
+// once.
+template <class Config, class Operand, int kExtent, bool kRowsAreK>
+struct Loader {
+  using T = typename Config::T;
+  using Index = typename Config::Index;
+  static constexpr int kRows = kRowsAreK ? Config::kTileK : kExtent;
+  using Tile = SwizzledTile<T, kRowsAreK ? kExtent : Config::kTileK>;
+  static constexpr int kRowsAtOnce = Config::kThreads / Tile::kChunks;
+  static constexpr int kPasses = (kRows + kRowsAtOnce - 1) / kRowsAtOnce;
+  static constexpr int kVector = Config::kVector, kVectors = kChunk<T> / kVector;
+
+  struct Staged {
+    Chunk<T> chunks[kPasses];
+  };
+
+  Operand operand;
+  const T* base;
+  int first_row, first_column;
+  decltype(operand.row(0)) rows[kPasses];
+  decltype(operand.column(0)) columns[kVectors];
+
+  TC_DEVICE Loader(const Product<Config>& product, Index first)
+      : operand{product}, base(operand.base()) {
+    const u32 thread = thread_index();
+    if constexpr (Config::kLanesAlongPixels) {
+      first_row = thread % kRowsAtOnce;
+      first_column = thread / kRowsAtOnce * kChunk<T>;
+    } else {
+      // Swizzling the source leaves consecutive lanes with consecutive chunks of LDS.
+      first_row = thread / Tile::kChunks;
+      first_column = (thread % Tile::kChunks ^ Tile::swizzle(first_row)) * kChunk<T>;
+    }
+    kRowsAreK ? locate_columns(first) : locate_rows(first);
+  }
+
+  TC_DEVICE void locate_rows(Index first) {
+    TC_UNROLL
+    for (int p = 0; p < kPasses; ++p) rows[p] = operand.row(first + first_row + p * kRowsAtOnce);
+  }
+
+  TC_DEVICE void locate_columns(Index first) {
+    TC_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      columns[v] = operand.column(first + first_column + v * kVector);
+    }
+  }
+
+  TC_DEVICE bool in_tile(int pass) const {
+    return (pass + 1) * kRowsAtOnce <= kRows || first_row + pass * kRowsAtOnce < kRows;
+  }
+
+  TC_DEVICE int address(int pass) const {
+    return Tile::address(first_row, first_column) + pass * Config::kThreads * kChunkBytes;
+  }
+
+  // Calls `access(pass, element in chunk, pointer, valid)` for each vector of the tile at k.
+  template <class Access>
+  TC_DEVICE void visit(Index k, Access access) {
+    kRowsAreK ? locate_rows(k) : locate_columns(k);
+    TC_UNROLL
+    for (int p = 0; p < kPasses; ++p) {
+      if (!in_tile(p)) continue;
+      TC_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        access(p, v * kVector, base + rows[p].offset + columns[v].offset,
+               operand.contains(rows[p], columns[v]));
+      }
+    }
+  }
+
+  TC_DEVICE Staged fetch(Index k) {
+    Staged staged = {};
+    visit(k, [&](int pass, int element, const T* from, bool valid) {
+      if (valid) staged.chunks[pass].template read<kVector>(element, from);
+    });
+    return staged;
+  }
+
+  TC_DEVICE void commit(const Staged& staged, int tile) const {
+    TC_UNROLL
+    for (int p = 0; p < kPasses; ++p) {
+      if (in_tile(p)) lds_at<Chunk<T>>(tile + address(p)) = staged.chunks[p];
+    }
+  }
+
+  TC_DEVICE void copy(Index k, int tile) {
+    visit(k, [&](int pass, int element, const T* from, bool valid) {
+      copy_async<kVector * sizeof(T)>(tile + address(pass) + element * sizeof(T), from, valid);
+    });
+  }
+};
+
+template <class Config, bool = Config::kBackwardWeight>
+struct LoaderTypes {
+  using A = Loader<Config, Patches<Config>, Config::kTileM, false>;
+  using B = Loader<Config, Partner<Config>, Config::kTileN, Config::kBackwardData>;
+};
+template <class Config>
+struct LoaderTypes<Config, true> {
+  using A = Loader<Config, Partner<Config>, Config::kTileM, true>;
+  using B = Loader<Config, Patches<Config>, Config::kTileN, true>;
+};
+
+// What a pipeline sees: each call takes the next step of k. Past the last step it gives zeros, so a
+// pipeline may run ahead without a test.
+template <class Config>
+struct Loaders {
+  typename LoaderTypes<Config>::A a;
+  typename LoaderTypes<Config>::B b;
+  typename Config::Index k;
+
+  struct Staged {
+    typename decltype(a)::Staged a;
+    typename decltype(b)::Staged b;
+  };
+
+  TC_DEVICE explicit Loaders(const Product<Config>& product)
+      : a(product, product.first_m), b(product, product.first_n), k(product.first_k) {}
+
+  // Global memory to registers.
+  TC_DEVICE Staged fetch() {
+    const Staged staged = {a.fetch(k), b.fetch(k)};
+    k += Config::kTileK;
+    return staged;
+  }
+
+  // Registers to an LDS buffer.
+  TC_DEVICE void commit(const Staged& staged, int buffer) const {
+    a.commit(staged.a, buffer * Config::kBufferBytes);
+    b.commit(staged.b, buffer * Config::kBufferBytes + Config::kOffsetB);
+  }
+
+  // Global memory straight to an LDS buffer, as one group of copies.
+  TC_DEVICE void copy(int buffer) {
+    a.copy(k, buffer * Config::kBufferBytes);
+    b.copy(k, buffer * Config::kBufferBytes + Config::kOffsetB);
+    commit_copies();
+    k += Config::kTileK;
+  }
+};
+
+}  // namespace tileconv::implicit_gemm

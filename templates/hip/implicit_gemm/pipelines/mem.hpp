@@ -1,0 +1,31 @@
+// One LDS buffer behind a ring of kStages tiles in registers, which keeps that many loads in
+// flight.
+//
+// Two barriers a step: one before the buffer is overwritten, one before it is read.
+#pragma once
+
+#include "implicit_gemm/multiplier.hpp"
+
+namespace tileconv::implicit_gemm {
+
+template <class Config>
+TC_DEVICE void main_loop(pipeline::Mem, Loaders<Config>& loaders, Multiplier<Config>& wave,
+                         int steps) {
+  typename Loaders<Config>::Staged ring[Config::kStages];
+  TC_UNROLL
+  for (auto& tile : ring) tile = loaders.fetch();
+  TC_NO_UNROLL
+  for (int first = 0; first < steps; first += Config::kStages) {
+    TC_UNROLL
+    for (int i = 0; i < Config::kStages; ++i) {
+      if (first + i >= steps) break;
+      barrier();
+      loaders.commit(ring[i], 0);
+      ring[i] = loaders.fetch();
+      barrier();
+      wave.consume(0);
+    }
+  }
+}
+
+}  // namespace tileconv::implicit_gemm

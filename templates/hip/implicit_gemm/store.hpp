@@ -1,0 +1,94 @@
+// Takes the block's sums to memory, one row of instructions from each wave at a time.
+//
+// The sums pass through LDS, which regroups them along the output's contiguous axis and adds up the
+// waves that shared k.
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/staging.hpp"
+#include "implicit_gemm/multiplier.hpp"
+
+namespace tileconv::implicit_gemm {
+
+// Stores kCount adjacent sums of row m of the block's tile, from column n on.
+template <class Config, int kCount>
+TC_DEVICE void store_sums(const Product<Config>& product, int m, int n, f32 (&values)[kCount]) {
+  using T = typename Config::T;
+  const Output& output = product.args.output;
+  const i64 first_channel = product.group * product.args.own_channels;
+  i64 offset;
+  if constexpr (Config::kBackwardWeight) {
+    const auto column = product.filter_tap(product.first_n + n, output.strides);
+    if (product.first_m + m >= product.args.own_channels || column.at[2] < 0) return;
+    offset = (first_channel + product.first_m + m) * output.strides[0] + column.offset;
+  } else {
+    const auto row = product.own_pixel(product.first_m + m, output.strides);
+    if (product.first_n + n >= product.args.own_channels || row.at[2] < 0) return;
+    offset = row.offset + (first_channel + product.first_n + n) * output.strides[1];
+  }
+
+  const i64 channel = first_channel + product.first_n + n;
+  if (output.partials != nullptr) {
+    Pack<f32, kCount> sums;
+    TC_UNROLL
+    for (int i = 0; i < kCount; ++i) sums.put(i, values[i]);
+    *reinterpret_cast<decltype(sums)*>(partial_sums(output, product.part) + offset) = sums;
+  } else if constexpr (kCount == 1) {
+    store_element<T>(output, offset, channel, values[0]);
+  } else {
+    store_channels<T>(output, offset, channel, values, kCount, kCount);
+  }
+}
+
+// Stores the staged rows of one pass, kCount columns to a lane.
+template <class Config, int kCount>
+TC_DEVICE void store_pass(const Product<Config>& product, int pass) {
+  using Mma = typename Config::Mma;
+  constexpr u32 kRows = Config::kWavesM * Mma::kM, kAcross = Config::kTileN / kCount;
+  const Staging<Config::kStagingPitch> staging{0};
+  const bool along_rows =
+      kCount == 1 && !Config::kBackwardWeight && product.args.output.strides[1] != 1;
+  TC_NO_UNROLL
+  for (u32 item = thread_index(); item < kRows * kAcross; item += Config::kThreads) {
+    const u32 row = along_rows ? item % kRows : item / kAcross;
+    const u32 column = (along_rows ? item / kRows : item % kAcross) * kCount;
+    f32 values[kCount], others[kCount];
+    staging.read(row, column, values);
+    TC_UNROLL
+    for (int wave = 1; wave < Config::kWavesK; ++wave) {
+      staging.read(wave * kRows + row, column, others);
+      TC_UNROLL
+      for (int i = 0; i < kCount; ++i) values[i] += others[i];
+    }
+    const int m = Multiplier<Config>::tile_row(row / Mma::kM, pass * Mma::kM + row % Mma::kM);
+    store_sums(product, m, column, values);
+  }
+}
+
+template <class Config>
+TC_DEVICE void store_tile(const Product<Config>& product, const Multiplier<Config>& wave) {
+  using Mma = typename Config::Mma;
+  constexpr int kWhole = kChunk<typename Config::T>;
+  const Staging<Config::kStagingPitch> staging{0};
+  const int row = (wave.wave_k * Config::kWavesM + wave.wave_m) * Mma::kM;
+  TC_NO_UNROLL
+  for (int pass = 0; pass < wave.kRows; ++pass) {
+    barrier();
+    TC_UNROLL
+    for (int i = 0; i < wave.kRows; ++i) {
+      if (i != pass) continue;  // registers take constant indices only
+      TC_UNROLL
+      for (int j = 0; j < wave.kColumns; ++j) {
+        staging.write(row, wave.tile_column(j * Mma::kN), wave.sums[i][j]);
+      }
+    }
+    barrier();
+    if (product.args.output_vector == kWhole) {
+      store_pass<Config, kWhole>(product, pass);
+    } else {
+      store_pass<Config, 1>(product, pass);
+    }
+  }
+}
+
+}  // namespace tileconv::implicit_gemm

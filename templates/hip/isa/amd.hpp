@@ -1,0 +1,123 @@
+// The instruction layer on AMD GPUs: CDNA 2 to 4, RDNA 3 and 4.
+#pragma once
+
+#define TILECONV_ENTRY(symbol, threads, blocks, Arguments, function)                             \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void symbol( \
+      const tileconv::Arguments arguments) {                                                     \
+    tileconv::function<tileconv::Config>(arguments);                                             \
+  }
+
+namespace tileconv {
+
+extern __attribute__((shared, aligned(1024))) u8 lds_storage[];
+
+TC_DEVICE u32 thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+TC_DEVICE u32 block_x() { return __builtin_amdgcn_workgroup_id_x(); }
+TC_DEVICE u32 block_y() { return __builtin_amdgcn_workgroup_id_y(); }
+TC_DEVICE u8* lds_base() { return lds_storage; }
+
+// Orders LDS only, so that loads from global memory stay in flight across it.
+TC_DEVICE void barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+}
+
+template <int kLevel>
+TC_DEVICE void set_priority() {
+  __builtin_amdgcn_s_setprio(kLevel);
+}
+
+// Keeps the compiler from moving instructions across this point.
+TC_DEVICE void pin_order() { __builtin_amdgcn_sched_barrier(0); }
+
+TC_DEVICE f32 to_float(Half value) { return bit_cast<_Float16>(value); }
+
+template <class T>
+TC_DEVICE u32 pack_pair(f32 low, f32 high) {
+  if constexpr (kSame<T, Half>) {
+    return bit_cast<u16>(_Float16(low)) | u32(bit_cast<u16>(_Float16(high))) << 16;
+  } else {
+    return bfloat_bits(low) | bfloat_bits(high) << 16;
+  }
+}
+
+TC_DEVICE f32 exp2(f32 value) { return __builtin_amdgcn_exp2f(value); }
+TC_DEVICE f32 reciprocal(f32 value) { return __builtin_amdgcn_rcpf(value); }
+TC_DEVICE u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+TC_DEVICE u64 multiply_high(u64 a, u64 b) { return static_cast<unsigned __int128>(a) * b >> 64; }
+
+// gfx950's direct load. The hardware adds 16 bytes for each lane to one address, so the lanes of a
+// wave must name consecutive chunks. A lane that is not valid sits out and stores its own zeros.
+template <int kBytes>
+TC_DEVICE void copy_async(int to, const void* from, bool valid) {
+  static_assert(kBytes == kChunkBytes);
+#if defined(__gfx950__)
+  using Global = __attribute__((address_space(1))) void;
+  using Local = __attribute__((address_space(3))) void;
+  const int first = __builtin_amdgcn_readfirstlane(to - thread_index() % kWaveSize * kChunkBytes);
+  if (valid) {
+    __builtin_amdgcn_global_load_lds((Global*)from, (Local*)(lds_storage + first), 16, 0, 0);
+  } else {
+    *reinterpret_cast<Chunk<u32>*>(lds_storage + to) = {};
+  }
+#else
+  static_assert(kBytes == 0, "this architecture has no direct loads");
+#endif
+}
+
+TC_DEVICE void commit_copies() {}
+
+// A wave without a valid lane issues no load, so the counter cannot tell groups apart: wait for
+// all.
+template <int kGroups>
+TC_DEVICE void wait_copies() {
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+}
+
+// The vector type that a builtin wants.
+template <class Element, class From>
+TC_DEVICE auto as_vector(const From& from) {
+  return bit_cast<Element __attribute__((ext_vector_type(sizeof(From) / sizeof(Element))))>(from);
+}
+
+// Defines multiply for one instruction and one element type, where the target has the builtin.
+#define TC_MULTIPLY(Mma, T, Element, builtin, ...)                                 \
+  TC_DEVICE void multiply(Mma, Sums<Mma>& d, const FragmentA<Mma, T>& a,           \
+                          const FragmentB<Mma, T>& b) {                            \
+    d = bit_cast<Sums<Mma>>(                                                       \
+        __builtin_amdgcn_##builtin(as_vector<Element>(a), as_vector<Element>(b),   \
+                                   as_vector<f32>(d) __VA_OPT__(, ) __VA_ARGS__)); \
+  }
+
+#if defined(__GFX9__)
+TC_MULTIPLY(Mfma32x32x8, Half, _Float16, mfma_f32_32x32x8f16, 0, 0, 0)
+TC_MULTIPLY(Mfma32x32x8, BFloat, short, mfma_f32_32x32x8bf16_1k, 0, 0, 0)
+TC_MULTIPLY(Mfma16x16x16, Half, _Float16, mfma_f32_16x16x16f16, 0, 0, 0)
+TC_MULTIPLY(Mfma16x16x16, BFloat, short, mfma_f32_16x16x16bf16_1k, 0, 0, 0)
+
+TC_DEVICE void multiply(Mfma16x16x4, Sums<Mfma16x16x4>& d, const Pack<f32, 1>& a,
+                        const Pack<f32, 1>& b) {
+  d = bit_cast<Sums<Mfma16x16x4>>(
+      __builtin_amdgcn_mfma_f32_16x16x4f32(a.get(0), b.get(0), as_vector<f32>(d), 0, 0, 0));
+}
+#endif
+
+#if defined(__gfx942__)
+TC_MULTIPLY(Mfma16x16x8, f32, f32, mfma_f32_16x16x8_xf32, 0, 0, 0)
+#elif defined(__gfx950__)
+TC_MULTIPLY(Mfma32x32x16, Half, _Float16, mfma_f32_32x32x16_f16, 0, 0, 0)
+TC_MULTIPLY(Mfma32x32x16, BFloat, __bf16, mfma_f32_32x32x16_bf16, 0, 0, 0)
+TC_MULTIPLY(Mfma16x16x32, Half, _Float16, mfma_f32_16x16x32_f16, 0, 0, 0)
+TC_MULTIPLY(Mfma16x16x32, BFloat, __bf16, mfma_f32_16x16x32_bf16, 0, 0, 0)
+#elif defined(__GFX11__)
+TC_MULTIPLY(WmmaRdna3, Half, _Float16, wmma_f32_16x16x16_f16_w32)
+TC_MULTIPLY(WmmaRdna3, BFloat, short, wmma_f32_16x16x16_bf16_w32)
+#elif defined(__GFX12__)
+TC_MULTIPLY(WmmaRdna4, Half, _Float16, wmma_f32_16x16x16_f16_w32_gfx12)
+TC_MULTIPLY(WmmaRdna4, BFloat, short, wmma_f32_16x16x16_bf16_w32_gfx12)
+#endif
+
+#undef TC_MULTIPLY
+
+}  // namespace tileconv

@@ -1,0 +1,88 @@
+// Moves operands of matrix instructions from LDS into registers.
+//
+// `address(row, k)` gives the LDS offset of an element of A(m, k) or B(n, k). Each aligned chunk
+// along k is contiguous, or along the row when kTransposed.
+#pragma once
+
+namespace tileconv {
+
+TC_DEVICE int lane_index() { return thread_index() % kWaveSize; }
+TC_DEVICE int wave_index() { return thread_index() / kWaveSize; }
+
+template <class T>
+TC_DEVICE T& lds_at(int offset) {
+  return *reinterpret_cast<T*>(lds_base() + offset);
+}
+
+// Whether ldmatrix can load these fragments. It transposes 16-bit elements only.
+template <class Mma, bool kTransposed>
+constexpr bool kLoadsMatrices =
+#if defined(__NVCC__)
+    kSame<Mma, Mma16x8x16> || (kSame<Mma, Mma16x8x8> && !kTransposed);
+#else
+    false;
+template <int kCount, bool kTransposed>
+TC_DEVICE void load_matrices(u32 (&words)[kCount], int row);
+#endif
+
+// Reads a lane's own elements, kRun at a time.
+template <class T, int kCount, int kRun, class Address>
+TC_DEVICE Pack<T, kCount> load_elements(Address address_of_element) {
+  Pack<T, kCount> fragment = {};
+  TC_UNROLL
+  for (int e = 0; e < kCount; e += kRun) {
+    fragment.template read<kRun>(e, &lds_at<T>(address_of_element(e)));
+  }
+  return fragment;
+}
+
+template <class Mma, class T, bool kTransposed, class Address>
+TC_DEVICE FragmentA<Mma, T> load_a(Address address) {
+  const u32 lane = lane_index();
+  if constexpr (kLoadsMatrices<Mma, kTransposed>) {
+    FragmentA<Mma, T> fragment;
+    load_matrices<4, kTransposed>(fragment.words, kTransposed
+                                                      ? address(lane & 8, lane % 8 + lane / 16 * 8)
+                                                      : address(lane % 16, lane / 16 * kChunk<T>));
+    return fragment;
+  } else {
+    return load_elements<T, Mma::kA, kTransposed ? 1 : Mma::kRun>(
+        [&](int e) { return address(Mma::a(lane, e).row, Mma::a(lane, e).column); });
+  }
+}
+
+// Loads kCount fragments that are adjacent along n.
+template <class Mma, class T, bool kTransposed, int kCount, class Address>
+TC_DEVICE void load_b(FragmentB<Mma, T>* fragments, Address address) {
+  const u32 lane = lane_index();
+  if constexpr (kLoadsMatrices<Mma, kTransposed>) {
+    const auto row = [&](int n) {
+      return kTransposed ? address(n, lane % 16) : address(n + lane % 8, lane / 8 % 2 * kChunk<T>);
+    };
+    TC_UNROLL
+    for (int i = 0; i + 1 < kCount; i += 2) {
+      u32 words[4];
+      load_matrices<4, kTransposed>(words, row((i + lane / 16) * Mma::kN));
+      fragments[i] = {words[0], words[1]};
+      fragments[i + 1] = {words[2], words[3]};
+    }
+    if constexpr (kCount % 2 == 1) {
+      load_matrices<2, kTransposed>(fragments[kCount - 1].words, row((kCount - 1) * Mma::kN));
+    }
+  } else {
+    TC_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      fragments[i] = load_elements<T, Mma::kB, kTransposed ? 1 : Mma::kRun>([&](int e) {
+        return address(i * Mma::kN + Mma::b(lane, e).row, Mma::b(lane, e).column);
+      });
+    }
+  }
+}
+
+// A multiply in which b is zero over the second half of k. NVIDIA has a cheaper form.
+template <class Mma, class A, class B>
+TC_DEVICE void multiply_first_half(Mma mma, Sums<Mma>& d, const A& a, const B& b) {
+  multiply(mma, d, a, b);
+}
+
+}  // namespace tileconv

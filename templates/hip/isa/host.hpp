@@ -1,0 +1,153 @@
+// The instruction layer on the CPU. Each lane is a coroutine of the dispatcher's host backend.
+//
+// It is strict where a GPU is lenient by luck: a copy poisons its target at once and lands only
+// when it is waited for.
+#pragma once
+
+#define TILECONV_ENTRY(symbol, threads, blocks, Arguments, function)          \
+  extern "C" __attribute__((visibility("default"))) void symbol(              \
+      const tileconv::Arguments* arguments, const tileconv::HostLane* lane) { \
+    tileconv::LaneState state;                                                \
+    state.lane = lane;                                                        \
+    tileconv::running = &state;                                               \
+    tileconv::function<tileconv::Config>(*arguments);                         \
+  }
+
+namespace tileconv {
+
+// What the backend gives each lane.
+struct HostLane {
+  u32 thread, block_x, block_y;
+  u8* lds;
+  void* context;
+  void (*barrier)(void* context);
+  // Runs `op` once for the wave, on the operands of all its lanes.
+  void (*collective)(void* context, void (*op)(void* const* operands), void* operand);
+  void (*pause)(void* context);
+};
+
+struct LaneState {
+  struct Copy {
+    const void* from;  // null for zeros
+    int to, bytes, group;
+  };
+  static constexpr int kMostCopies = 2048;
+
+  const HostLane* lane;
+  int started = 0, landed = 0, groups = 0;
+  Copy copies[kMostCopies];
+};
+
+// The lanes of a block share a thread, so each restores this after it has been suspended.
+static thread_local LaneState* running;
+
+inline u32 thread_index() { return running->lane->thread; }
+inline u32 block_x() { return running->lane->block_x; }
+inline u32 block_y() { return running->lane->block_y; }
+inline u8* lds_base() { return running->lane->lds; }
+
+inline void barrier() {
+  LaneState* const self = running;
+  self->lane->barrier(self->lane->context);
+  running = self;
+}
+
+inline void collective(void (*op)(void* const*), void* operand) {
+  LaneState* const self = running;
+  self->lane->collective(self->lane->context, op, operand);
+  running = self;
+}
+
+template <int kLevel>
+inline void set_priority() {}
+inline void pin_order() {}
+
+inline f32 to_float(Half value) {
+  const u32 magnitude = (u32(value) & 0x7fff) << 13, sign = (u32(value) & 0x8000) << 16;
+  const bool finite = magnitude < 0x0f800000;
+  const u32 scaled = bit_cast<u32>(bit_cast<f32>(magnitude) * 0x1p112f);
+  return bit_cast<f32>(sign | (finite ? scaled : magnitude | 0x7f800000));
+}
+
+template <class T>
+inline u32 pack_pair(f32 low, f32 high) {
+  if constexpr (kSame<T, Half>) {
+    return bit_cast<u16>(_Float16(low)) | u32(bit_cast<u16>(_Float16(high))) << 16;
+  } else {
+    return bfloat_bits(low) | bfloat_bits(high) << 16;
+  }
+}
+
+inline f32 exp2(f32 value) { return __builtin_exp2f(value); }
+inline f32 reciprocal(f32 value) { return 1 / value; }
+inline u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+inline u64 multiply_high(u64 a, u64 b) { return static_cast<unsigned __int128>(a) * b >> 64; }
+
+template <int kBytes>
+inline void copy_async(int to, const void* from, bool valid) {
+  LaneState& state = *running;
+  const bool misaligned = (to | (valid ? reinterpret_cast<u64>(from) : 0)) % kBytes != 0;
+  if (misaligned || state.started - state.landed == state.kMostCopies) __builtin_trap();
+  state.copies[state.started++ % state.kMostCopies] = {valid ? from : nullptr, to, kBytes,
+                                                       state.groups};
+  __builtin_memset(lds_base() + to, 0xff, kBytes);
+}
+
+inline void commit_copies() { ++running->groups; }
+
+template <int kGroups>
+inline void wait_copies() {
+  static constexpr u8 kZeros[kChunkBytes] = {};
+  LaneState& state = *running;
+  for (; state.landed < state.started; ++state.landed) {
+    const LaneState::Copy& copy = state.copies[state.landed % state.kMostCopies];
+    if (copy.group >= state.groups - kGroups) break;
+    __builtin_memcpy(lds_base() + copy.to, copy.from ? copy.from : kZeros, copy.bytes);
+  }
+}
+
+template <class Mma, class T>
+struct MatrixOperands {
+  Sums<Mma>& d;
+  const FragmentA<Mma, T>& a;
+  const FragmentB<Mma, T>& b;
+
+  static f32 factor(T element) {
+    constexpr bool kTf32 = kSame<Mma, Mma16x8x8> || kSame<Mma, Mfma16x16x8>;
+    const f32 value = to_float(element);
+    return kTf32 ? bit_cast<f32>(bit_cast<u32>(value) & 0xffffe000) : value;
+  }
+
+  // Gathers both matrices from the lanes, multiplies them, and deals the result out.
+  static void multiply_wave(void* const* lanes) {
+    f32 left[Mma::kM][Mma::kK], right[Mma::kK][Mma::kN], product[Mma::kM][Mma::kN] = {};
+    for (int lane = 0; lane < kWaveSize; ++lane) {
+      const auto& own = *static_cast<MatrixOperands*>(lanes[lane]);
+      for (int e = 0; e < Mma::kA; ++e) {
+        left[Mma::a(lane, e).row][Mma::a(lane, e).column] = factor(own.a.get(e));
+      }
+      for (int e = 0; e < Mma::kB; ++e) {
+        right[Mma::b(lane, e).column][Mma::b(lane, e).row] = factor(own.b.get(e));
+      }
+    }
+    for (int m = 0; m < Mma::kM; ++m) {
+      for (int k = 0; k < Mma::kK; ++k) {
+        for (int n = 0; n < Mma::kN; ++n) product[m][n] += left[m][k] * right[k][n];
+      }
+    }
+    for (int lane = 0; lane < kWaveSize; ++lane) {
+      f32* const sums = static_cast<MatrixOperands*>(lanes[lane])->d.values;
+      for (int e = 0; e < Mma::kD; ++e) {
+        sums[e] += product[Mma::d(lane, e).row][Mma::d(lane, e).column];
+      }
+    }
+  }
+};
+
+template <class Mma, class T>
+inline void multiply(Mma, Sums<Mma>& d, const FragmentA<Mma, T>& a, const FragmentB<Mma, T>& b) {
+  MatrixOperands<Mma, T> operands{d, a, b};
+  collective(operands.multiply_wave, &operands);
+}
+
+}  // namespace tileconv

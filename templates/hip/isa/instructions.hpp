@@ -1,0 +1,88 @@
+// Which lane holds which element of each matrix instruction, D(m, n) += A(m, k) B(n, k).
+//
+// A lane holds kA, kB and kD elements of the three. a, b and d give the place of one of them.
+// Elements come in aligned runs of kRun along k, and of kSumRun along n.
+#pragma once
+
+namespace tileconv {
+
+struct Place {
+  int row, column;
+};
+
+// NVIDIA's mma.m16n8k16 for 16-bit types (two elements a register) and m16n8k8 for TF32 (one).
+template <int kPerRegister>
+struct MmaSync {
+  static constexpr int kM = 16, kN = 8, kK = 8 * kPerRegister;
+  static constexpr int kA = 4 * kPerRegister, kB = 2 * kPerRegister, kD = 4;
+  static constexpr int kRun = kPerRegister, kSumRun = 2;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) {
+    return {lane / 4 + e / kRun % 2 * 8, (lane % 4 + e / kRun / 2 * 4) * kRun + e % kRun};
+  }
+  static TC_DEVICE constexpr Place b(int lane, int e) {
+    return {lane / 4, (lane % 4 + e / kRun * 4) * kRun + e % kRun};
+  }
+  static TC_DEVICE constexpr Place d(int lane, int e) {
+    return {lane / 4 + e / 2 * 8, lane % 4 * 2 + e % 2};
+  }
+};
+using Mma16x8x16 = MmaSync<2>;
+using Mma16x8x8 = MmaSync<1>;
+
+// CDNA's square MFMA instructions, on 64 lanes.
+template <int kSide, int kDepth>
+struct Mfma {
+  static constexpr int kM = kSide, kN = kSide, kK = kDepth;
+  static constexpr int kA = kSide * kDepth / 64, kB = kA, kD = kSide * kSide / 64;
+  static constexpr int kRun = kA, kSumRun = 1;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) {
+    return {lane % kSide, lane / kSide * kA + e};
+  }
+  static TC_DEVICE constexpr Place b(int lane, int e) { return a(lane, e); }
+  static TC_DEVICE constexpr Place d(int lane, int e) {
+    return {e / 4 * 8 + lane / kSide * 4 + e % 4, lane % kSide};
+  }
+};
+using Mfma32x32x16 = Mfma<32, 16>;
+using Mfma32x32x8 = Mfma<32, 8>;
+using Mfma16x16x32 = Mfma<16, 32>;
+using Mfma16x16x16 = Mfma<16, 16>;
+using Mfma16x16x8 = Mfma<16, 8>;
+using Mfma16x16x4 = Mfma<16, 4>;
+
+// RDNA3's WMMA, in which both halves of a wave hold all of A and B.
+struct WmmaRdna3 {
+  static constexpr int kM = 16, kN = 16, kK = 16, kA = 16, kB = 16, kD = 8, kRun = 8, kSumRun = 1;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) { return {lane % 16, e}; }
+  static TC_DEVICE constexpr Place b(int lane, int e) { return a(lane, e); }
+  static TC_DEVICE constexpr Place d(int lane, int e) { return {2 * e + lane / 16, lane % 16}; }
+};
+
+struct WmmaRdna4 {
+  static constexpr int kM = 16, kN = 16, kK = 16, kA = 8, kB = 8, kD = 8, kRun = 4, kSumRun = 1;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) {
+    return {lane % 16, e / 4 * 8 + lane / 16 * 4 + e % 4};
+  }
+  static TC_DEVICE constexpr Place b(int lane, int e) { return a(lane, e); }
+  static TC_DEVICE constexpr Place d(int lane, int e) { return {lane / 16 * 8 + e, lane % 16}; }
+};
+
+// Plain multiply-adds on 32 lanes: each lane owns one result and holds its row and its column.
+struct Fma8x4x4 {
+  static constexpr int kM = 8, kN = 4, kK = 4, kA = 4, kB = 4, kD = 1, kRun = 4, kSumRun = 1;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) { return {lane / 4, e}; }
+  static TC_DEVICE constexpr Place b(int lane, int e) { return {lane % 4, e}; }
+  static TC_DEVICE constexpr Place d(int lane, int) { return {lane / 4, lane % 4}; }
+};
+
+TC_DEVICE void multiply(Fma8x4x4, Sums<Fma8x4x4>& d, const Chunk<f32>& a, const Chunk<f32>& b) {
+  TC_UNROLL
+  for (int k = 0; k < Fma8x4x4::kK; ++k) d.values[0] += a.get(k) * b.get(k);
+}
+
+}  // namespace tileconv

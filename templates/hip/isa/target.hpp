@@ -1,0 +1,33 @@
+// The instruction layer: all that differs between AMD, NVIDIA and the host.
+//
+// Each target's header defines the same few functions:
+//   place      thread_index, block_x, block_y, lds_base
+//   ordering   barrier, set_priority, pin_order
+//   numbers    to_float, pack_pair, exp2, reciprocal, multiply_high
+//   copies     copy_async, commit_copies, wait_copies
+//   matrices   multiply, and on NVIDIA load_matrices
+// LDS is addressed by byte offsets from the start of the block's allocation.
+#pragma once
+
+#if defined(TILECONV_HOST)
+#define TC_DEVICE inline
+#define TC_UNROLL
+#define TC_NO_UNROLL
+#else
+#define TC_DEVICE __attribute__((device)) inline __attribute__((always_inline))
+#define TC_UNROLL _Pragma("unroll")
+#define TC_NO_UNROLL _Pragma("unroll 1")
+#endif
+
+#include "isa/types.hpp"
+#include "isa/instructions.hpp"
+
+#if defined(TILECONV_HOST)
+#include "isa/host.hpp"
+#elif defined(__NVCC__)
+#include "isa/nvidia.hpp"
+#else
+#include "isa/amd.hpp"
+#endif
+
+#include "isa/fragments.hpp"

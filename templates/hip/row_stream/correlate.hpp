@@ -1,0 +1,126 @@
+// Backward-weight for narrow groups: each row of x and of dy is read once.
+//
+// A block walks down a strip of the mosaic and reduces over its positions. A wave keeps the last
+// kRing rows of dy in registers, so one row of x adds to the sums of every filter row. The matrices
+// are (two terms of x) x (channels of dy), both loaded transposed. Each (strip, tile) writes one
+// part, and fold_weights adds the parts up.
+//
+// One barrier a row, in stream_rows.
+#pragma once
+
+#include "common/fold_weights.hpp"
+#include "row_stream/feed.hpp"
+#include "row_stream/taps.hpp"
+
+namespace tileconv::row_stream {
+
+template <class Config>
+struct Correlator {
+  using T = typename Config::T;
+  using Mma = typename Config::Mma;
+  using Term = row_stream::Term<Config>;
+  static constexpr int kRing = Config::kRing, kColumns = Wave<Config>::kColumns;
+  static constexpr int kDepth = Config::kPositions / Mma::kK;
+  // Waves that share channels take the pairs of terms in turn.
+  static constexpr int kPairs = (Term::kPairs + Config::kWavesK - 1) / Config::kWavesK;
+
+  struct Gradients {
+    FragmentB<Mma, T> fragments[kDepth][kColumns];
+  };
+
+  Wave<Config> wave;
+  Gradients ring[kRing] = {};
+  Sums<Mma> sums[kRing][kPairs][kColumns] = {};
+
+  TC_DEVICE int pair(int own) const { return own * Config::kWavesK + wave.share; }
+
+  // Whether any wave has a use for its own-th pair at this age.
+  static TC_DEVICE constexpr bool is_needed(int own, int age) {
+    return Term(2 * own * Config::kWavesK).exists(age, 0);
+  }
+
+  TC_DEVICE void take_gradients(int buffer) {
+    TC_UNROLL
+    for (int age = kRing - 1; age > 0; --age) ring[age] = ring[age - 1];
+    TC_UNROLL
+    for (int d = 0; d < kDepth; ++d) {
+      load_b<Mma, T, true, kColumns>(ring[0].fragments[d], [&](u32 n, u32 k) {
+        return buffer + Config::kGradientOffset + (d * Mma::kK + k) * Config::kPixelPitch +
+               (wave.channel + n) * sizeof(T);
+      });
+    }
+  }
+
+  TC_DEVICE void add_row(int buffer) {
+    TC_UNROLL
+    for (int d = 0; d < kDepth; ++d) {
+      TC_UNROLL
+      for (int own = 0; own < kPairs; ++own) {
+        const auto inputs = load_a<Mma, T, true>([&](u32 m, u32 k) {
+          return buffer + wave.input_offset() + (d * Mma::kK + k) * Config::kPixelPitch +
+                 Term::pair_offset(pair(own), m);
+        });
+        TC_UNROLL
+        for (int age = 0; age < kRing; ++age) {
+          if (!is_needed(own, age)) continue;
+          TC_UNROLL
+          for (int j = 0; j < kColumns; ++j) {
+            multiply(Mma{}, sums[age][own][j], inputs, ring[age].fragments[d][j]);
+          }
+        }
+      }
+    }
+  }
+
+  // Writes the sums that join two channels of one group under a tap of the real filter.
+  TC_DEVICE void store(const RowStreamArguments& args, int strip) const {
+    const int tile = Unit<Config>(args.mosaic, wave.slice()).tile;
+    if (tile >= args.mosaic.tiles) return;
+    f32* const part = partial_sums(args.output, strip * args.mosaic.tiles + tile);
+    TC_UNROLL
+    for (int index = 0; index < kColumns * Mma::kD; ++index) {
+      const int j = index / Mma::kD, e = index % Mma::kD;
+      const Place place = Mma::d(lane_index(), e);
+      const OutputChannel<Config> output(args, wave, j * Mma::kN + place.column);
+      TC_UNROLL
+      for (int own = 0; own < kPairs; ++own) {
+        const Term term(2 * pair(own) + u32(place.row) / kTermChannels);
+        const int input = term.channel + u32(place.row) % kTermChannels;
+        f32* const first = part + output.weight_offset(args.filter, input);
+        TC_UNROLL
+        for (int age = 0; age < kRing; ++age) {
+          const int r = term.filter_row(age, 0);
+          if (is_needed(own, age) && term.exists(age, 0) && output.has_input(input) &&
+              has_tap(args.filter, term.depth, r, term.column)) {
+            first[tap_offset(args.filter, term.depth, r, term.column)] =
+                sums[age][own][j].values[e];
+          }
+        }
+      }
+    }
+  }
+};
+
+template <class Config>
+TC_DEVICE void correlate(const RowStreamArguments& args) {
+  const Mosaic& mosaic = args.mosaic;
+  const Strip<Config> strip(mosaic);
+  if (strip.rows <= 0) return;
+  const int input_rows = strip.rows + Config::kRing - 1;
+  Feed<Config, InputShare<Config>, 0> inputs(mosaic, args.inputs, strip.first, input_rows);
+  Feed<Config, OutputShare<Config>, Config::kGradientOffset> gradients(mosaic, args.outputs,
+                                                                       strip.first, strip.rows);
+  Correlator<Config> correlator;
+  RowCursor cursor(mosaic, strip.first);
+
+  const auto consume = [&](int, int buffer) {
+    correlator.take_gradients(buffer);
+    if (!(Config::kSkipsBlankRows && cursor.is_blank(mosaic, args.inputs)))
+      correlator.add_row(buffer);
+    cursor.advance(mosaic);
+  };
+  stream_rows<Config>(input_rows, [] {}, consume, inputs, gradients);
+  correlator.store(args, strip.index);
+}
+
+}  // namespace tileconv::row_stream

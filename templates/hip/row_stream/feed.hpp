@@ -1,0 +1,125 @@
+// Streams rows of the mosaic into a ring of kStages LDS buffers, kStages - 1 rows ahead of their
+// use.
+//
+// A pixel takes kPixelPitch bytes, an odd number of chunks, so eight adjacent pixels cover all
+// banks. The `async` pipeline copies straight to LDS. `basic` holds one row in registers.
+#pragma once
+
+#include "common/chunk.hpp"
+#include "row_stream/mosaic.hpp"
+
+namespace tileconv::row_stream {
+
+template <class Config>
+constexpr bool kAsync = kSame<typename Config::Pipeline, pipeline::Async>;
+
+// One tensor's rows, which land kOffset bytes into each buffer.
+template <class Config, class Share, int kOffset>
+struct Feed {
+  using T = typename Config::T;
+  static constexpr int kWhole = kChunk<T>;
+
+  const Mosaic& mosaic;
+  const Side& side;
+  Share share;
+  RowCursor cursor;
+  // Rows past this many are zeros.
+  int rows_left;
+  Chunk<T> held[Share::kPasses];
+
+  TC_DEVICE Feed(const Mosaic& mosaic, const Side& side, int first, int rows)
+      : mosaic(mosaic), side(side), share(mosaic, side), cursor(mosaic, first), rows_left(rows) {}
+
+  TC_DEVICE int address(int buffer, int pass) const {
+    return buffer * Config::kBufferBytes + kOffset + share.pixel_index(pass) * Config::kPixelPitch +
+           share.chunk * kChunkBytes;
+  }
+
+  // Starts the next row on its way to `buffer`.
+  TC_DEVICE void start(int buffer) {
+    const T* row = static_cast<const T*>(side.data) + cursor.offset(side);
+    const bool wanted = rows_left-- > 0 && cursor.band < mosaic.bands;
+    const auto each = [&](auto move) {
+      TC_UNROLL
+      for (int pass = 0; pass < Share::kPasses; ++pass) {
+        const bool real = wanted && share.is_real(side, cursor, pass);
+        if (share.takes_part(pass)) move(pass, row + share.offsets[pass], real);
+      }
+    };
+    if constexpr (!kAsync<Config>) {
+      each([&](int pass, const T* from, bool real) {
+        held[pass] = load_chunk(from, real ? share.count : 0, side.vector);
+      });
+    } else if (side.vector == kWhole) {
+      each([&](int pass, const T* from, bool real) {
+        copy_async<kChunkBytes>(address(buffer, pass), from, real);
+      });
+    } else if (side.vector == kWhole / 2) {
+      each([&](int pass, const T* from, bool real) {
+        copy_runs<kWhole / 2>(address(buffer, pass), from, real ? share.count : 0);
+      });
+    } else {
+      each([&](int pass, const T* from, bool real) {
+        copy_narrow(address(buffer, pass), from, real ? share.count : 0);
+      });
+    }
+    cursor.advance(mosaic);
+  }
+
+  TC_DEVICE void copy_narrow(int to, const T* from, int count) const {
+    TC_NO_UNROLL
+    for (int i = 0; i < kWhole; i += 2, to += 2 * sizeof(T)) {
+      if (side.vector == 2) {
+        copy_async<2 * sizeof(T)>(to, from + i, i < count);
+      } else {
+        Pack<T, 2> pair = {};
+        if (i < count) pair.put(0, from[i]);
+        if (i + 1 < count) pair.put(1, from[i + 1]);
+        lds_at<Pack<T, 2>>(to) = pair;
+      }
+    }
+  }
+
+  // Completes what `start` began, where that is not left to the hardware.
+  TC_DEVICE void finish(int buffer) const {
+    if constexpr (!kAsync<Config>) {
+      TC_UNROLL
+      for (int pass = 0; pass < Share::kPasses; ++pass) {
+        if (share.takes_part(pass)) lds_at<Chunk<T>>(address(buffer, pass)) = held[pass];
+      }
+    }
+  }
+};
+
+// Calls `prepare()` while the first rows are in flight, then `consume(step, LDS offset)` for each
+// row.
+//
+// One barrier a row. After it, this row has landed, and the previous one's buffer may be refilled.
+template <class Config, class Prepare, class Consume, class... Feeds>
+TC_DEVICE void stream_rows(int steps, Prepare prepare, Consume consume, Feeds&... feeds) {
+  constexpr int kAhead = Config::kStages - 1;
+  const auto start = [&](int buffer) {
+    (feeds.start(buffer), ...);
+    if constexpr (kAsync<Config>) commit_copies();
+  };
+  TC_NO_UNROLL
+  for (int buffer = 0; buffer < kAhead; ++buffer) {
+    start(buffer);
+    (feeds.finish(buffer), ...);
+  }
+  prepare();
+  int spare = kAhead;
+  TC_NO_UNROLL
+  for (int step = 0; step < steps; ++step) {
+    if constexpr (kAsync<Config>) wait_copies<kAhead - 1>();
+    barrier();
+    start(spare);
+    const int ready = spare == kAhead ? 0 : spare + 1;
+    consume(step, ready * Config::kBufferBytes);
+    (feeds.finish(spare), ...);
+    spare = ready;
+  }
+  if constexpr (kAsync<Config>) wait_copies<0>();
+}
+
+}  // namespace tileconv::row_stream

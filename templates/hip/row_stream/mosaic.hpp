@@ -1,0 +1,145 @@
+// The batch as one large image.
+//
+// Images lie side by side in bands, and bands lie below one another, with just enough zeros between
+// them to serve as the padding of both neighbours. Each depth slice and each phase of a dilation is
+// an image of its own. A tile is then kPositions adjacent columns, however small the images are.
+//
+// A stride is folded away too: one column and one row of the mosaic hold stride x stride pixels,
+// kept in separate planes. Position j of the output then reads positions j, j + 1, ... of the
+// input.
+#pragma once
+
+#include "common/index.hpp"
+#include "common/repair.hpp"
+
+namespace tileconv::row_stream {
+
+// One tile of one slice of channels. A block takes kSlices consecutive units, so that it stays full
+// whatever the number of channels is.
+template <class Config>
+struct Unit {
+  int tile;
+  // The run of merged groups that the slice belongs to, and its first output channel within the
+  // run.
+  int bundle, skipped;
+
+  TC_DEVICE Unit(const Mosaic& mosaic, int unit_in_block) {
+    int block = block_index<int, Config>();
+    tile = take_digit(block, mosaic.blocks_across) * Config::kSlices + unit_in_block;
+    bundle = take_digit(tile, mosaic.slices);
+    skipped = take_digit(bundle, mosaic.slices_in_bundle) * Config::kWidth;
+  }
+};
+
+// The rows of output that a block owns.
+template <class Config>
+struct Strip {
+  int index, first, rows;
+
+  TC_DEVICE explicit Strip(const Mosaic& mosaic) {
+    index = quotient(block_index<int, Config>(), mosaic.blocks_across);
+    first = index * mosaic.strip_rows;
+    rows = least(mosaic.strip_rows, mosaic.rows - first);
+  }
+};
+
+// Walks down the rows of the mosaic. The same in all lanes.
+struct RowCursor {
+  int band, row;
+
+  TC_DEVICE RowCursor(const Mosaic& mosaic, int first) : band(first) {
+    row = take_digit(band, mosaic.pitch[0]);
+  }
+
+  TC_DEVICE void advance(const Mosaic& mosaic) {
+    if (++row == int(mosaic.pitch[0].value)) row = 0, ++band;
+  }
+
+  TC_DEVICE int height(const Side& side) const { return row * side.row_step; }
+
+  TC_DEVICE i64 offset(const Side& side) const {
+    return band * side.band_stride + height(side) * side.strides[1];
+  }
+
+  // Whether the row is padding in every image.
+  TC_DEVICE bool is_blank(const Mosaic& mosaic, const Side& side) const {
+    const int top = height(side) + side.origin[1];
+    return band >= mosaic.bands || top >= side.extent[1] || top + side.row_step <= 0;
+  }
+};
+
+// The pixels of a row of the mosaic that one thread moves: one chunk of channels of every
+// kAtOnce-th of kDepth x kStepH x kStepW planes of kSlots pixels.
+template <class Config, bool kOutputs, int kDepth, int kStepH, int kStepW, int kSlots>
+struct RowShare {
+  static constexpr int kSliceChunks = Config::kWidth / kChunk<typename Config::T>;
+  static constexpr int kChunks = Config::kSlices * kSliceChunks;
+  static constexpr int kAtOnce = Config::kThreads / kChunks;
+  static constexpr int kPixels = kDepth * kStepH * kStepW * kSlots;
+  static constexpr int kPasses = (kPixels + kAtOnce - 1) / kAtOnce;
+
+  u32 chunk = thread_index() % kChunks, first_pixel = thread_index() / kChunks;
+  // The chunk's first channel, and how many exist from there on.
+  int channel, count;
+  // For each pixel, in the first row of a band.
+  int offsets[kPasses], heights[kPasses];
+
+  TC_DEVICE RowShare(const Mosaic& mosaic, const Side& side) {
+    const Unit<Config> unit(mosaic, chunk / kSliceChunks);
+    const int in_bundle =
+        (kOutputs ? unit.skipped : 0) + chunk % kSliceChunks * kChunk<typename Config::T>;
+    channel = unit.bundle * side.bundle_channels + in_bundle;
+    count = least(side.bundle_channels - in_bundle, side.channels - channel);
+    TC_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const Element pixel = locate(mosaic, side, pass);
+      const bool real = pixel.outer < mosaic.across && count > 0 && takes_part(pass) &&
+                        within(pixel.at[0], side.extent[0]) && within(pixel.at[2], side.extent[2]);
+      offsets[pass] = !real ? 0
+                            : pixel.outer * side.image_stride + pixel.at[0] * side.strides[0] +
+                                  pixel.at[1] * side.strides[1] + pixel.at[2] * side.strides[2] +
+                                  channel;
+      heights[pass] = real ? pixel.at[1] : kOutside<int>;
+    }
+  }
+
+  TC_DEVICE u32 pixel_index(int pass) const { return first_pixel + pass * kAtOnce; }
+
+  TC_DEVICE bool takes_part(int pass) const {
+    return (Config::kThreads % kChunks == 0 || first_pixel < kAtOnce) &&
+           ((pass + 1) * kAtOnce <= kPixels || pixel_index(pass) < kPixels);
+  }
+
+  TC_DEVICE bool is_real(const Side& side, const RowCursor& cursor, int pass) const {
+    return within(heights[pass] + cursor.height(side), side.extent[1]);
+  }
+
+  // A pixel's coordinates in the first row of the first band.
+  TC_DEVICE Element locate(const Mosaic& mosaic, const Side& side, int pass) const {
+    const u32 plane = pixel_index(pass) / kSlots;
+    const int plane_w = plane % kStepW, plane_z = plane / kStepW % kDepth;
+    const int plane_h = plane / (kStepW * kDepth) % kStepH;
+    const Unit<Config> unit(mosaic, chunk / kSliceChunks);
+    int image = unit.tile * Config::kPositions + pixel_index(pass) % kSlots;
+    const int column = take_digit(image, mosaic.pitch[1]);
+    const int w = (column * kStepW + plane_w) * int(mosaic.dilation[1].value) +
+                  take_digit(image, mosaic.dilation[1]);
+    const int h = plane_h + take_digit(image, mosaic.dilation[0]);
+    int d = 0;
+    if constexpr (Config::kDims == 3) {
+      d = take_digit(image, mosaic.depth) * side.depth_step + plane_z * side.depth_tap_step +
+          side.origin[0];
+      if (plane_z >= side.depth_taps || d < 0 || take_digit(d, side.depth_divisor) != 0) d = -1;
+    }
+    return {image, channel, {d, h + side.origin[1], w + side.origin[2]}};
+  }
+};
+
+template <class Config>
+using InputShare = RowShare<Config, false, Config::kFilterD, Config::kInputStepH,
+                            Config::kInputStepW, Config::kSlots>;
+template <class Config>
+using OutputShare =
+    RowShare<Config, true, 1, Config::kOutputStepH, Config::kOutputStepW, Config::kPositions>;
+
+}  // namespace tileconv::row_stream

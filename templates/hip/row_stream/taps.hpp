@@ -1,0 +1,122 @@
+// What a wave multiplies in one row.
+//
+// A row's reduction is a list of terms, each 8 channels under one tap. A matrix instruction takes
+// two terms, and uses them once for each filter row in the ring.
+#pragma once
+
+#include "row_stream/mosaic.hpp"
+
+namespace tileconv::row_stream {
+
+constexpr int kTermChannels = 8;
+
+template <class Config>
+struct Term {
+  static constexpr int kPerTap = Config::kWidth / kTermChannels;
+  // Backward-data has no planes to choose from, only shifts.
+  static constexpr int kColumns = Config::kBackwardData ? Config::kShifts : Config::kFilterW;
+  static constexpr int kCount = Config::kInputStepH * Config::kFilterD * kColumns * kPerTap;
+  static constexpr int kPairs = (kCount + 1) / 2;
+
+  int channel, column, depth, plane_h;
+
+  // The planes of a stride come last, so the terms that a filter row lacks end the list.
+  TC_DEVICE constexpr explicit Term(u32 index)
+      : channel(index % kPerTap * kTermChannels),
+        column(index / kPerTap % kColumns),
+        depth(index / (kPerTap * kColumns) % Config::kFilterD),
+        plane_h(index / (kPerTap * kColumns * Config::kFilterD)) {}
+
+  // Where it lies in a buffer, for the first position and slice.
+  TC_DEVICE constexpr int offset() const {
+    constexpr int kStep = Config::kInputStepW;
+    const int plane = (plane_h * Config::kFilterD + depth) * kStep + column % kStep;
+    return (plane * Config::kSlots + column / kStep) * Config::kPixelPitch +
+           channel * sizeof(typename Config::T);
+  }
+
+  // Where element `index` of a pair of terms lies. A term past the end repeats the last.
+  static TC_DEVICE int pair_offset(int pair, u32 index) {
+    const int first = Term(least(2 * pair, kCount - 1)).offset();
+    const int second = Term(least(2 * pair + 1, kCount - 1)).offset();
+    return first + index / kTermChannels * (second - first) +
+           index % kTermChannels * sizeof(typename Config::T);
+  }
+
+  // Its filter row and column, `age` rows into the ring and for one plane of the output.
+  // Backward-data runs through the filter backwards, from shift `last`.
+  TC_DEVICE constexpr int filter_row(int age, int plane, int last = Config::kRing - 1) const {
+    return Config::kBackwardData
+               ? (last - age) * Config::kOutputStepH + plane / Config::kOutputStepW
+               : age * Config::kInputStepH + plane_h;
+  }
+  TC_DEVICE constexpr int filter_column(int plane, int last = Config::kShifts - 1) const {
+    return Config::kBackwardData
+               ? (last - column) * Config::kOutputStepW + plane % Config::kOutputStepW
+               : column;
+  }
+
+  // Whether the largest filter has such a tap.
+  TC_DEVICE constexpr bool exists(int age, int plane) const {
+    return plane_h < Config::kInputStepH && filter_row(age, plane) < Config::kFilterH &&
+           filter_column(plane) < Config::kFilterW;
+  }
+};
+
+// A wave's place in its block.
+template <class Config>
+struct Wave {
+  using Mma = typename Config::Mma;
+  static constexpr int kChannels = Config::kSlices * Config::kWidth / Config::kWavesN;
+  static constexpr int kColumns = kChannels / Mma::kN;
+  static constexpr int kPositions = Config::kPositions / Config::kWavesM;
+
+  // Its first output channel and position in the block's tile, and its share of the terms.
+  u32 channel = u32(wave_index()) % Config::kWavesN * kChannels;
+  u32 position = u32(wave_index()) / Config::kWavesN % Config::kWavesM * kPositions;
+  u32 share = u32(wave_index()) / (Config::kWavesN * Config::kWavesM) % Config::kWavesK;
+
+  TC_DEVICE u32 slice() const { return channel / Config::kWidth; }
+
+  // Where its first input lies in a buffer.
+  TC_DEVICE int input_offset() const {
+    return position * Config::kPixelPitch + slice() * Config::kWidth * sizeof(typename Config::T);
+  }
+};
+
+// One output channel of a wave, and which of the slice's inputs belong to its group. The weights of
+// all other inputs are zeros, which makes the slice's matrix block-diagonal.
+template <class Config>
+struct OutputChannel {
+  int group, in_group;
+  int first_input, inputs;
+
+  TC_DEVICE OutputChannel(const RowStreamArguments& args, const Wave<Config>& wave, int n) {
+    const Unit<Config> unit(args.mosaic, wave.slice());
+    const int in_bundle = unit.skipped + wave.channel % Config::kWidth + n;
+    const int channel = unit.bundle * args.outputs.bundle_channels + in_bundle;
+    const bool real = in_bundle < args.outputs.bundle_channels && channel < args.outputs.channels;
+    group = real ? channel : 0;
+    in_group = take_digit(group, args.group_outputs);
+    first_input = quotient(in_bundle, args.group_outputs) * args.group_inputs;
+    inputs = real ? args.group_inputs : 0;
+  }
+
+  // The offset of the weight between this channel and an input of the slice, at the first tap.
+  TC_DEVICE int weight_offset(const Filter& filter, int input) const {
+    return group * filter.group_stride + in_group * filter.output_stride +
+           (input - first_input) * filter.input_stride;
+  }
+
+  TC_DEVICE bool has_input(int input) const { return within(input - first_input, inputs); }
+};
+
+TC_DEVICE bool has_tap(const Filter& filter, int z, int r, int s) {
+  return z < filter.extent[0] && within(r, filter.extent[1]) && within(s, filter.extent[2]);
+}
+
+TC_DEVICE int tap_offset(const Filter& filter, int z, int r, int s) {
+  return z * filter.strides[0] + r * filter.strides[1] + s * filter.strides[2];
+}
+
+}  // namespace tileconv::row_stream
