@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Device, Handle, Owned};
+use crate::plan::same_device;
 use crate::{Error, Result};
 
 /// A range of bytes on a device. Clones and slices share the memory, which is freed with the last
@@ -70,6 +71,16 @@ impl Buffer {
         self.check(0, bytes.len() as u64)?;
         // SAFETY: the range was just checked, and `self` keeps the memory alive.
         unsafe { self.device.backend().download(Handle(self.address()), bytes) }
+    }
+
+    /// Copies `source`, a buffer of the same device, to the start of this one. Where the two
+    /// overlap, the result is unspecified.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        same_device("the source", &source.device, &self.device)?;
+        self.check(0, source.len)?;
+        let (to, from) = (Handle(self.address()), Handle(source.address()));
+        // SAFETY: both ranges are on this device and within buffers that keep their memory alive.
+        unsafe { self.device.backend().copy(to, from, source.len) }
     }
 
     /// A copy of all its bytes.

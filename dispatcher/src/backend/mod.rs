@@ -100,6 +100,7 @@ trait Backend: Send + Sync {
     fn allocate(&self, bytes: u64) -> Result<Owned>;
     unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()>;
     unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()>;
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: u64) -> Result<()>;
     unsafe fn fill(&self, to: Handle, bytes: u64, value: u8) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 

@@ -152,7 +152,7 @@ impl<'a> Bindings<'a> {
     }
 }
 
-pub(super) fn same_device(
+pub(crate) fn same_device(
     what: impl fmt::Display,
     owner: &Device,
     device: &Device,

@@ -3,6 +3,7 @@
 mod bindings;
 mod recording;
 
+pub(crate) use bindings::same_device;
 pub use bindings::{BindingError, Bindings, Role};
 use once_cell::sync::OnceCell;
 pub use recording::Recording;

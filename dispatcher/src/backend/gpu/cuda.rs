@@ -130,6 +130,10 @@ impl Driver for Cuda {
         cuda!(cuMemcpyDtoH_v2(to.as_mut_ptr().cast(), from.0, to.len()))
     }
 
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: usize) -> Result<()> {
+        cuda!(cuMemcpyDtoD_v2(to.0, from.0, bytes))
+    }
+
     unsafe fn fill(&self, to: Handle, bytes: usize, value: u8) -> Result<()> {
         cuda!(cuMemsetD8_v2(to.0, value, bytes))
     }

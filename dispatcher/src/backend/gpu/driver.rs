@@ -22,6 +22,7 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn free(&self, memory: Handle) -> Result<()>;
     unsafe fn upload(&self, to: Handle, from: &[u8]) -> Result<()>;
     unsafe fn download(&self, from: Handle, to: &mut [u8]) -> Result<()>;
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: usize) -> Result<()>;
     unsafe fn fill(&self, to: Handle, bytes: usize, value: u8) -> Result<()>;
 
     /// `image` must be a complete code object that outlives the module.

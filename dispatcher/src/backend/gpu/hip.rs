@@ -93,6 +93,10 @@ impl Driver for Hip {
         hip!(self.api, hipMemcpyDtoH(to.as_mut_ptr().cast(), from.pointer(), to.len()))
     }
 
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: usize) -> Result<()> {
+        hip!(self.api, hipMemcpyDtoD(to.pointer(), from.pointer(), bytes))
+    }
+
     unsafe fn fill(&self, to: Handle, bytes: usize, value: u8) -> Result<()> {
         hip!(self.api, hipMemsetD8(to.pointer(), value, bytes))
     }

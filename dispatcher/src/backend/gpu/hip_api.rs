@@ -52,6 +52,7 @@ api! {
     fn hipFree(*mut c_void) -> hipError_t;
     fn hipMemcpyHtoD(*mut c_void, *mut c_void, usize) -> hipError_t;
     fn hipMemcpyDtoH(*mut c_void, *mut c_void, usize) -> hipError_t;
+    fn hipMemcpyDtoD(*mut c_void, *mut c_void, usize) -> hipError_t;
     fn hipMemsetD8(*mut c_void, u8, usize) -> hipError_t;
     fn hipModuleLoadData(*mut hipModule_t, *const c_void) -> hipError_t;
     fn hipModuleUnload(hipModule_t) -> hipError_t;

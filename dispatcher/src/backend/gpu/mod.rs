@@ -132,6 +132,11 @@ impl Backend for Gpu {
         self.transfer(to.len(), |driver| unsafe { driver.download(from, to) })
     }
 
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: u64) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        self.transfer(bytes as usize, |driver| unsafe { driver.copy(to, from, bytes as usize) })
+    }
+
     unsafe fn fill(&self, to: Handle, bytes: u64, value: u8) -> Result<()> {
         // SAFETY: the caller vouches for the range.
         self.transfer(bytes as usize, |driver| unsafe { driver.fill(to, bytes as usize, value) })

@@ -65,6 +65,13 @@ impl Backend for Host {
         Ok(())
     }
 
+    unsafe fn copy(&self, to: Handle, from: Handle, bytes: u64) -> Result<()> {
+        let _alone = units();
+        // SAFETY: as in `upload`.
+        unsafe { ptr::copy(from.pointer::<u8>(), to.pointer(), bytes as usize) };
+        Ok(())
+    }
+
     unsafe fn fill(&self, to: Handle, bytes: u64, value: u8) -> Result<()> {
         let _alone = units();
         // SAFETY: as in `upload`.
