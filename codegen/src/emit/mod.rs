@@ -5,3 +5,6 @@ mod registry;
 
 pub(crate) use hip::HipTemplate;
 pub(crate) use registry::registry;
+
+#[cfg(test)]
+mod tests;

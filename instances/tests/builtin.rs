@@ -1,0 +1,34 @@
+//! The built-in sets, on every architecture.
+
+use tileconv_codegen::{Architectures, Build, Source, Tier};
+use tileconv_instances::{SETS, TARGETS};
+use tileconv_model::Instance;
+
+fn declared(tier: Tier, arch: &str) -> Vec<Instance> {
+    let sources = SETS.iter().map(|&(name, text)| Source::new(name, text));
+    let mut selections = Build::new().sources(sources).tier(tier).target(arch).expand().unwrap();
+    selections.remove(0).expansion.instances.into_iter().map(|each| each.instance).collect()
+}
+
+#[test]
+fn each_architecture_alone_has_a_core_of_at_most_60_and_a_full_tier_that_starts_with_it() {
+    for arch in Architectures::builtin().iter() {
+        let core = declared(Tier::Core, &arch.name);
+        assert!((1..=60).contains(&core.len()), "{} has {}", arch.name, core.len());
+        assert!(declared(Tier::Full, &arch.name).starts_with(&core), "{}", arch.name);
+    }
+}
+
+#[test]
+fn the_embedded_registry_holds_what_was_declared() {
+    assert!(!TARGETS.is_empty(), "TILECONV_ARCHS left nothing to test");
+    for target in TARGETS {
+        let arch = (target.architecture)();
+        assert_eq!(&arch, Architectures::builtin().get(&arch.name).unwrap());
+        let embedded = Vec::from_iter(target.instances.iter().map(|each| (each.instance)()));
+        let full = declared(Tier::Full, &arch.name);
+        assert!(embedded.starts_with(&declared(Tier::Core, &arch.name)));
+        assert!(embedded.iter().all(|instance| full.contains(instance)));
+        assert!(target.instances.iter().all(|each| each.code.starts_with(b"\x7fELF")));
+    }
+}
