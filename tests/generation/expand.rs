@@ -4,7 +4,8 @@ use crate::{Folder, SMALL, assert_contains};
 
 #[test]
 fn json_has_one_object_for_each_instance_and_architecture() {
-    let out = Folder::with_sets(SMALL).succeeds("expand sets.yaml --arch gfx942 --arch sm_80 --json");
+    let out =
+        Folder::with_sets(SMALL).succeeds("expand sets.yaml --arch gfx942 --arch sm_80 --json");
     let objects: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(Vec::from_iter(objects.iter().map(|object| &object["arch"])), ["gfx942", "sm_80"]);
     let object = &objects[0];

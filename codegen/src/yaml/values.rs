@@ -56,7 +56,7 @@ where
 
 pub(super) fn number(key: &str, value: &Value) -> Result<Option<u32>, String> {
     let mistake =
-        || format!("{key} is {value}; use a whole number from 0 to {}, or \"*\"", u32::MAX);
+        || format!("{key} is {value}; use a positive whole number up to {}, or \"*\"", u32::MAX);
     value.text().and_then(part).ok_or_else(mistake)
 }
 

@@ -47,36 +47,13 @@
                     model::arch::Instruction {
                         wrapper: "Mfma32x32x8".into(),
                         shape: model::Triple::new(32, 32, 8),
-                        dtypes: [model::DType::Fp16, model::DType::Bf16].into(),
+                        dtypes: [model::DType::Fp16].into(),
                         math: model::Math::Exact,
                         rate: 512,
-                    },
-                    model::arch::Instruction {
-                        wrapper: "Mfma16x16x16".into(),
-                        shape: model::Triple::new(16, 16, 16),
-                        dtypes: [model::DType::Fp16, model::DType::Bf16].into(),
-                        math: model::Math::Exact,
-                        rate: 512,
-                    },
-                    model::arch::Instruction {
-                        wrapper: "Mfma16x16x4".into(),
-                        shape: model::Triple::new(16, 16, 4),
-                        dtypes: [model::DType::Fp32].into(),
-                        math: model::Math::Exact,
-                        rate: 128,
                     },
                 ]
                     .into(),
                 pipelines: [
-                    (
-                        model::Pipeline::Basic,
-                        [model::Scheduler::Intrawave, model::Scheduler::Interwave].into(),
-                    ),
-                    (
-                        model::Pipeline::Mem,
-                        [model::Scheduler::Intrawave, model::Scheduler::Interwave].into(),
-                    ),
-                    (model::Pipeline::Compv3, [model::Scheduler::Intrawave].into()),
                     (model::Pipeline::Compv4, [model::Scheduler::Intrawave].into()),
                 ]
                     .into(),

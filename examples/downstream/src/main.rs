@@ -20,7 +20,8 @@ fn main() -> tileconv::Result<()> {
         .build(Op::Forward)?;
     let plan = dispatcher.plan(&problem)?;
 
-    let filled = |operand, bits: u16| bits.to_le_bytes().repeat(problem.bytes(operand) as usize / 2);
+    let filled =
+        |operand, bits: u16| bits.to_le_bytes().repeat(problem.bytes(operand) as usize / 2);
     let x = device.upload(&filled(Operand::X, ONE))?;
     let w = device.upload(&filled(Operand::W, ONE))?;
     let y = device.allocate(problem.bytes(Operand::Y))?;
