@@ -57,7 +57,7 @@ fn object(selection: &Selection, declared: &Declared) -> serde_json::Result<serd
 fn summarise(Selection { target, expansion }: &Selection, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{target}: {} instances", expansion.instances.len())?;
     for SetReport { name, candidates, removed, duplicates, instances } in &expansion.sets {
-        write!(out, "  set {name:?}: ")?;
+        write!(out, "  set `{}`: ", name.replace(char::is_control, " "))?;
         if *candidates == 0 {
             writeln!(out, "skipped, since it is for other architectures")?;
             continue;

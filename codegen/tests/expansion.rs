@@ -27,7 +27,7 @@ sets:
       dims: 2
     algorithm:
       family: implicit_gemm
-      tile: [[128, 128, 64], [256, 128, 32]]
+      tile: [[64, 64, 64], [128, 64, 32]]
       wave: [2, 2, "*"]
       warp: "*"
       pipeline: [compv3, mem]
@@ -58,7 +58,7 @@ fn other_spellings_read_as_the_clean_file() {
         CLEAN.replace("fp16", "FP16").replace("gfx942", "GFX942").replace("forward", "Fwd"),
         CLEAN.replace("\"*\"", "ANY"),
         CLEAN.replace("\"*\"", "-1"),
-        CLEAN.replace("[128, 128, 64]", "128X128x64").replace("[2, 2, \"*\"]", "2x2x*"),
+        CLEAN.replace("[64, 64, 64]", "64X64x64").replace("[2, 2, \"*\"]", "2x2x*"),
         CLEAN.replace("      warp: \"*\"\n", "").replace("      family: implicit_gemm\n", ""),
         CLEAN.replace("[compv3, mem]", "[compv3, mem, compv3]"),
         anchored,

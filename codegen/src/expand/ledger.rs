@@ -55,10 +55,12 @@ impl Fates {
         let note = |Reason { count, arch, example }: &&Reason| {
             format!("rule `{}` removed {count} more; on {arch}: {example}", example.rule)
         };
-        (!example.fields.iter().any(|field| mistaken.contains(field))).then(|| Diagnostic {
+        let is_new = |illegal: &Illegal| !illegal.fields.iter().any(|f| mistaken.contains(f));
+        let others = others.iter().filter(|reason| is_new(&reason.example));
+        is_new(example).then(|| Diagnostic {
             span,
             message: format!("{headline}; on {arch}: {example}"),
-            notes: others.iter().take(MOST_NOTES).map(note).collect(),
+            notes: others.take(MOST_NOTES).map(note).collect(),
         })
     }
 }

@@ -47,7 +47,10 @@ fn resolve<T: Display, V: Ord + Clone>(
             if position == values.len() {
                 values.push((value, Vec::new()));
             }
-            values[position].1.extend(written.clone());
+            let sources: &mut Vec<Written> = &mut values[position].1;
+            if sources.last().is_none_or(|last| last.index != index) {
+                sources.extend(written.clone());
+            }
         }
     }
     values
@@ -81,6 +84,7 @@ fn shapes(field: Field, choice: &Choice<Shape>, mut offered: Vec<Triple>) -> Val
         offered.push(UNIT);
     }
     resolve(field, choice, offered.clone(), |shape| match shape {
+        Some(shape) if shape.triple().is_some() => vec![shape.fill(UNIT)],
         Some(shape) => offered.iter().map(|&triple| shape.fill(triple)).collect(),
         None => offered.clone(),
     })
