@@ -23,7 +23,8 @@ impl Source {
     /// Text that is already in memory.
     pub fn new(name: impl Into<PathBuf>, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Self { path: name.into(), text: text.into(), on_disk: false }
+        // YAML that was copied from a web page has no-break spaces, which look like any other.
+        Self { path: name.into(), text: text.replace('\u{a0}', " ").into(), on_disk: false }
     }
 
     /// Reads a file in UTF-8, or in the encoding that its byte-order mark names.

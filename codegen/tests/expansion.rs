@@ -61,6 +61,7 @@ fn other_spellings_read_as_the_clean_file() {
         CLEAN.replace("[64, 64, 64]", "64X64x64").replace("[2, 2, \"*\"]", "2x2x*"),
         CLEAN.replace("      warp: \"*\"\n", "").replace("      family: implicit_gemm\n", ""),
         CLEAN.replace("[compv3, mem]", "[compv3, mem, compv3]"),
+        CLEAN.replace(' ', "\u{a0}"),
         anchored,
     ];
     let clean = instances(CLEAN, "gfx942");
