@@ -133,8 +133,8 @@ struct Loaders {
   typename Config::Index k;
 
   struct Staged {
-    typename decltype(a)::Staged a;
-    typename decltype(b)::Staged b;
+    typename LoaderTypes<Config>::A::Staged a;
+    typename LoaderTypes<Config>::B::Staged b;
   };
 
   TC_DEVICE explicit Loaders(const Product<Config>& product)
