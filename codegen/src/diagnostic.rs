@@ -100,7 +100,7 @@ pub(crate) fn unknown(what: &str, word: &str, known: impl IntoIterator<Item: Dis
         .filter(|item| item.len().abs_diff(lowercase.len()) <= MOST_EDITS)
         .map(|item| (strsim::osa_distance(item, &lowercase), item))
         .filter(|&(edits, _)| edits <= MOST_EDITS)
-        .min_by_key(|&(edits, _)| edits)
+        .min_by_key(|&(edits, item)| (edits, !item.starts_with(&lowercase)))
         .map_or(String::new(), |(_, item)| format!(" (did you mean `{item}`?)"));
     format!("unknown {what} `{word}`{guess}; use one of {}", known.join(", "))
 }
