@@ -5,6 +5,7 @@ mod code_objects;
 mod expand;
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
@@ -80,9 +81,9 @@ fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
 
-/// Reports that a test cannot run, past the harness's capture. That is a failure in CI.
+/// Reports that a test cannot run. That is a failure in CI.
+#[expect(clippy::explicit_write, reason = "the harness would swallow `eprintln!`")]
 fn skip(reason: impl std::fmt::Display) {
-    use std::io::Write;
     assert!(std::env::var_os("TILECONV_REQUIRE_COMPILERS").is_none(), "{reason}");
     let thread = std::thread::current();
     writeln!(std::io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or("a test")).unwrap();
