@@ -21,4 +21,4 @@ sets:
 
   - name: core_narrow_groups
     signature: { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2, filter: 3, stride: [1, 2] }
-    algorithm: { family: row_stream, tile: 16x64x16, wave: 1x4x1 }
+    algorithm: { family: row_stream, tile: 16x64x16, wave: 1x4x1, vector: 1 }

@@ -83,7 +83,9 @@ impl Toolchain {
             ),
             Self::Nvidia => {
                 let capability = name.trim_start_matches("sm_");
-                format!("-x cu -O3 -cubin -gencode=arch=compute_{capability},code={name}")
+                // nvcc includes cuda_runtime.h by itself; defining its guard keeps it out.
+                let target = format!("-gencode=arch=compute_{capability},code={name}");
+                format!("-x cu -O3 -cubin {target} -D__CUDA_RUNTIME_H__")
             }
         };
         let flags = format!("{flags} -std=c++20 -DTILECONV_WAVE_SIZE={}", arch.wave_size);

@@ -42,11 +42,16 @@ TC_DEVICE void activate(Activation activation, f32 (&values)[kCount]) {
   }
 }
 
+// Whether the formula leaves the sum as it is.
+TC_DEVICE bool is_plain(const Output& output) {
+  return output.alpha == 1 && output.beta == 0 && !output.fused;
+}
+
 // Applies the formula. `read(tensor, offset)` returns a chunk that starts with kCount elements.
 template <class T, int kCount, class Read>
 TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&values)[kCount],
                       Read read) {
-  if (output.alpha == 1 && output.beta == 0 && !output.fused) return;
+  if (is_plain(output)) return;
   TC_UNROLL
   for (f32& value : values) value *= output.alpha;
   TC_NO_UNROLL
@@ -61,12 +66,8 @@ TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&value
   activate(Activation(output.activation), values);
 }
 
-// Stores the first `count` of a chunk of adjacent channels, `vector` in each access.
 template <class T>
-TC_DEVICE void store_channels(const Output& output, i64 offset, i64 channel,
-                              f32 (&values)[kChunk<T>], int count, int vector) {
-  finish<T>(output, offset, channel, values,
-            [&](const T* from) { return load_chunk(from, count, vector); });
+TC_DEVICE Chunk<T> round_chunk(const f32 (&values)[kChunk<T>]) {
   Chunk<T> chunk;
   TC_UNROLL
   for (int i = 0; i < chunk.kWords; ++i) {
@@ -76,7 +77,16 @@ TC_DEVICE void store_channels(const Output& output, i64 offset, i64 channel,
       chunk.words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
     }
   }
-  store_chunk(static_cast<T*>(output.data) + offset, chunk, count, vector);
+  return chunk;
+}
+
+// Stores the first `count` of a chunk of adjacent channels, `vector` in each access.
+template <class T>
+TC_DEVICE void store_channels(const Output& output, i64 offset, i64 channel,
+                              f32 (&values)[kChunk<T>], int count, int vector) {
+  finish<T>(output, offset, channel, values,
+            [&](const T* from) { return load_chunk(from, count, vector); });
+  store_chunk(static_cast<T*>(output.data) + offset, round_chunk<T>(values), count, vector);
 }
 
 template <class T>

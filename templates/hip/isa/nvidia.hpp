@@ -1,25 +1,35 @@
 // The instruction layer on NVIDIA GPUs, sm_80 and later.
 #pragma once
 
-#define TILECONV_ENTRY(symbol, threads, blocks, Arguments, function)  \
-  extern "C" __global__ void __launch_bounds__(threads, blocks)       \
-      symbol(const __grid_constant__ tileconv::Arguments arguments) { \
-    tileconv::function<tileconv::Config>(arguments);                  \
+#define TILECONV_ENTRY(symbol, threads, blocks, Arguments, function)              \
+  extern "C" __attribute__((global, launch_bounds(threads, blocks))) void symbol( \
+      const __attribute__((grid_constant)) tileconv::Arguments arguments) {       \
+    tileconv::function<tileconv::Config>(arguments);                              \
   }
 
 namespace tileconv {
 
-extern __shared__ __align__(1024) u8 lds_storage[];
-
-TC_DEVICE u32 thread_index() { return threadIdx.x; }
-TC_DEVICE u32 block_x() { return blockIdx.x; }
-TC_DEVICE u32 block_y() { return blockIdx.y; }
-TC_DEVICE u8* lds_base() { return lds_storage; }
-TC_DEVICE u32 lds_address(int offset) {
-  return u32(__cvta_generic_to_shared(lds_storage)) + offset;
+extern "C" {
+extern __attribute__((shared, aligned(1024))) u8 lds_storage[];
 }
 
-TC_DEVICE void barrier() { __syncthreads(); }
+// Written in PTX because CUDA's headers are not read, which saves a third of the compile time.
+#define TC_READ(function, source)                 \
+  TC_DEVICE u32 function() {                      \
+    u32 value;                                    \
+    asm("mov.u32 %0, " source ";" : "=r"(value)); \
+    return value;                                 \
+  }
+TC_READ(thread_index, "%%tid.x")
+TC_READ(block_x, "%%ctaid.x")
+TC_READ(block_y, "%%ctaid.y")
+TC_READ(lds_start, "lds_storage")
+#undef TC_READ
+
+TC_DEVICE u8* lds_base() { return lds_storage; }
+TC_DEVICE u32 lds_address(int offset) { return lds_start() + offset; }
+
+TC_DEVICE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // The hardware and ptxas take neither hint.
 template <int kLevel>
@@ -53,8 +63,11 @@ TC_DEVICE f32 reciprocal(f32 value) {
   return value;
 }
 
-TC_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
-TC_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+TC_DEVICE u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+TC_DEVICE u64 multiply_high(u64 a, u64 b) {
+  asm("mul.hi.u64 %0, %0, %1;" : "+l"(a) : "l"(b));
+  return a;
+}
 
 // Starts a copy of 4, 8 or 16 bytes into LDS. Unless `valid`, it writes zeros and reads nothing.
 template <int kBytes>

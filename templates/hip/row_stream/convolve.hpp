@@ -32,27 +32,37 @@ struct Convolver {
   FragmentB<Mma, T> weights[kRing][kPlanes][Term::kPairs][kColumns] = {};
   Entry ring[kRing] = {};
 
+  // A weight that does not exist is read from offset 0 and masked, which takes no branch.
   TC_DEVICE void load_weights(const RowStreamArguments& args) {
     const Filter& filter = args.filter;
     TC_UNROLL
     for (int j = 0; j < kColumns; ++j) {
       const OutputChannel<Config> output(args, wave, j * Mma::kN + Mma::b(lane_index(), 0).row);
       TC_UNROLL
-      for (int index = 0; index < Term::kPairs * Mma::kB; ++index) {
-        const int pair = index / Mma::kB, e = index % Mma::kB;
-        const u32 k = Mma::b(lane_index(), e).column;
+      for (int index = 0; index < Term::kPairs * Mma::kB / 2; ++index) {
+        const int pair = index / (Mma::kB / 2), word = index % (Mma::kB / 2);
+        const u32 k = Mma::b(lane_index(), 2 * word).column;
         const Term term(2 * pair + k / kTermChannels);
-        const int input = term.channel + k % kTermChannels;
-        const T* first = static_cast<const T*>(filter.data) + output.weight_offset(filter, input);
+        const u16* halves[2];
+        u32 mask = 0;
+        TC_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          const int input = term.channel + k % kTermChannels + half;
+          const bool real = output.has_input(input);
+          halves[half] = static_cast<const u16*>(filter.data) +
+                         (real ? output.weight_offset(filter, input) : 0);
+          mask |= real ? 0xffffu << 16 * half : 0;
+        }
         TC_UNROLL
         for (int use = 0; use < kRing * kPlanes; ++use) {
           const int age = use / kPlanes, plane = use % kPlanes;
+          if (!term.exists(age, plane)) continue;
           const int r = term.filter_row(age, plane, filter.last_shift[0]);
           const int s = term.filter_column(plane, filter.last_shift[1]);
-          if (term.exists(age, plane) && output.has_input(input) &&
-              has_tap(filter, term.depth, r, s)) {
-            weights[age][plane][pair][j].put(e, first[tap_offset(filter, term.depth, r, s)]);
-          }
+          const bool real = has_tap(filter, term.depth, r, s);
+          const int tap = real ? tap_offset(filter, term.depth, r, s) : 0;
+          weights[age][plane][pair][j].words[word] =
+              (halves[0][tap] | u32(halves[1][tap]) << 16) & (real ? mask : 0);
         }
       }
     }

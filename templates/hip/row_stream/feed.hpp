@@ -42,15 +42,16 @@ struct Feed {
     const auto each = [&](auto move) {
       TC_UNROLL
       for (int pass = 0; pass < Share::kPasses; ++pass) {
-        const bool real = wanted && share.is_real(side, cursor, pass);
+        const bool real = wanted && cursor.reaches(side, share.heights[pass]);
         if (share.takes_part(pass)) move(pass, row + share.offsets[pass], real);
       }
     };
     if constexpr (!kAsync<Config>) {
       each([&](int pass, const T* from, bool real) {
-        held[pass] = load_chunk(from, real ? share.count : 0, side.vector);
+        held[pass] =
+            load_chunk(from, real ? share.count : 0, Config::kAligned ? kWhole : side.vector);
       });
-    } else if (side.vector == kWhole) {
+    } else if (Config::kAligned || side.vector == kWhole) {
       each([&](int pass, const T* from, bool real) {
         copy_async<kChunkBytes>(address(buffer, pass), from, real);
       });

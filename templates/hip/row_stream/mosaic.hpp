@@ -57,6 +57,15 @@ struct RowCursor {
 
   TC_DEVICE int height(const Side& side) const { return row * side.row_step; }
 
+  TC_DEVICE int index(const Mosaic& mosaic) const {
+    return band * int(mosaic.pitch[0].value) + row;
+  }
+
+  // Whether a pixel whose height is `first` in the first row of a band is still inside its image.
+  TC_DEVICE bool reaches(const Side& side, int first) const {
+    return within(first + height(side), side.extent[1]);
+  }
+
   TC_DEVICE i64 offset(const Side& side) const {
     return band * side.band_stride + height(side) * side.strides[1];
   }
@@ -108,10 +117,6 @@ struct RowShare {
   TC_DEVICE bool takes_part(int pass) const {
     return (Config::kThreads % kChunks == 0 || first_pixel < kAtOnce) &&
            ((pass + 1) * kAtOnce <= kPixels || pixel_index(pass) < kPixels);
-  }
-
-  TC_DEVICE bool is_real(const Side& side, const RowCursor& cursor, int pass) const {
-    return within(heights[pass] + cursor.height(side), side.extent[1]);
   }
 
   // A pixel's coordinates in the first row of the first band.

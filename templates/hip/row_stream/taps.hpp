@@ -112,7 +112,7 @@ struct OutputChannel {
 };
 
 TC_DEVICE bool has_tap(const Filter& filter, int z, int r, int s) {
-  return z < filter.extent[0] && within(r, filter.extent[1]) && within(s, filter.extent[2]);
+  return (z < filter.extent[0]) & within(r, filter.extent[1]) & within(s, filter.extent[2]);
 }
 
 TC_DEVICE int tap_offset(const Filter& filter, int z, int r, int s) {

@@ -91,7 +91,7 @@ impl Side {
             depth_taps: 1,
             channels,
             bundle_channels: images.bundle_channels[side] as i32,
-            vector: images.vectors()[side] as i32,
+            vector: images.vectors[side] as i32,
         }
     }
 }

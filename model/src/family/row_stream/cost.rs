@@ -73,10 +73,10 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
     let fragments = live * f64::from(tile.m * wave.n) * f64::from(stencil.terms.div_ceil(2) * 32);
     let staged = if op == Op::BwdWeight { 2.0 } else { 4.0 } * output;
 
-    let [input_vector, output_vector] = images.vectors().map(f64::from);
+    let [input_vector, output_vector] = images.vectors.map(f64::from);
     let accesses = (input / input_vector + output / output_vector) / (2.0 * lanes);
     let multiplies = products / f64::from(geometry.mma.shape.volume());
-    let instructions = 45.0 * f64::from(wave.volume())
+    let instructions = if geometry.aligned { 45.0 } else { 60.0 } * f64::from(wave.volume())
         + 10.0 * accesses
         + (staged + fragments) / (8.0 * lanes)
         + multiplies;

@@ -12,6 +12,8 @@ use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Scheduler};
 
 /// Rows in the LDS ring of `async`. By default as many as keep memory busy.
 pub const STAGES: Key = Key { name: "stages", values: &[2, 3, 4, 5, 6, 8] };
+/// The fewest adjacent channels in an aligned access that it serves: 8, the default, or any.
+pub const VECTOR: Key = Key { name: "vector", values: &[1, 8] };
 /// Channels of one term of the reduction; a matrix instruction takes two terms.
 const TERM: u32 = 8;
 /// Bounds the unrolled code, and with it the compile time.
@@ -85,6 +87,8 @@ pub struct Geometry<'a> {
     pub stencil: Stencil,
     pub footprint: Footprint,
     pub stages: u32,
+    /// Whether it has only the code for whole, aligned chunks.
+    pub aligned: bool,
     pixel_pitch: u32,
     buffer_bytes: u32,
     staging_bytes: u32,
@@ -124,6 +128,7 @@ impl<'a> Geometry<'a> {
             stencil,
             footprint,
             stages,
+            aligned: rules::option(instance, &VECTOR)? != Some(1),
             pixel_pitch,
             buffer_bytes,
             staging_bytes,
@@ -160,6 +165,7 @@ impl<'a> Geometry<'a> {
             kSlots: tile.m + stencil.window[1] - 1,
             kSkipsBlankRows: self.skips_blank_rows(),
             kStages: self.stages,
+            kAligned: self.aligned,
             kPixelPitch: self.pixel_pitch,
             kBufferBytes: self.buffer_bytes,
             kGradientOffset: stencil.input_pixels * self.pixel_pitch,

@@ -6,7 +6,7 @@ mod geometry;
 mod mosaic;
 
 use self::arguments::RowStreamArguments;
-use self::geometry::{Geometry, STAGES, is_usable};
+use self::geometry::{Geometry, STAGES, VECTOR, is_usable};
 use self::mosaic::Images;
 use super::common::definition::Definition;
 use super::common::output::{FoldWeightsArguments, Output, Split, fold_entry};
@@ -32,7 +32,7 @@ fn fold() -> Entry {
 
 impl Rules for RowStream {
     fn keys(&self) -> &'static [Key] {
-        &[STAGES]
+        &[VECTOR, STAGES]
     }
 
     fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {

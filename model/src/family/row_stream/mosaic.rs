@@ -3,6 +3,7 @@
 use super::geometry::Geometry;
 use crate::conv::{Axis, View};
 use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
+use crate::family::common::rules::chunk;
 use crate::rejection::Field;
 use crate::{Conv, Op, Rejection};
 
@@ -58,6 +59,8 @@ pub struct Images<'a> {
     pub views: [&'a View; 2],
     /// Their channels in one bundle: the groups that are merged to fill a slice.
     pub bundle_channels: [u64; 2],
+    /// Their adjacent channels that one access may move.
+    pub vectors: [u32; 2],
     /// Slices of output channels in one bundle, and in all.
     pub slices_in_bundle: u64,
     pub slices: u64,
@@ -123,20 +126,23 @@ impl<'a> Images<'a> {
 
         let merged = (width / inputs.max(outputs)).clamp(1, conv.groups);
         let slices_in_bundle = (merged * outputs).div_ceil(width);
+        let bundle_channels = [merged * inputs, merged * outputs];
+        let vectors = [0, 1].map(|side| conv.vector(views[side], bundle_channels[side]));
+        let needed = chunk(conv.dtype);
+        if let Some(side) = (0..2).find(|&side| geometry.aligned && vectors[side] < needed) {
+            let (operand, allowed) = (views[side].operand, vectors[side]);
+            return Err(Rejection::Vector { operand, needed, allowed });
+        }
         Ok(Self {
             geometry,
+            vectors,
             conv,
             views,
-            bundle_channels: [merged * inputs, merged * outputs],
+            bundle_channels,
             slices_in_bundle,
             slices: conv.groups.div_ceil(merged) * slices_in_bundle,
             spans: [0, 1].map(|a| Span::new(conv.op, plane[a], stencil.window[a])),
         })
-    }
-
-    /// Adjacent channels that one access to each streamed tensor may move.
-    pub fn vectors(&self) -> [u32; 2] {
-        [0, 1].map(|side| self.conv.vector(self.views[side], self.bundle_channels[side]))
     }
 
     /// The layout with `across` members of the batch in a band, as one strip.
