@@ -1,1 +1,48 @@
-//! Tests.
+//! What the tests of both backends share.
+
+use std::env;
+use std::io::ErrorKind;
+use std::process::Command;
+
+use tempfile::TempPath;
+
+use super::{Buffer, Call, Module};
+use crate::KernelLaunch;
+
+/// Compiles a C++ file below `src/backend/` to a shared library, or reports a skip.
+pub fn compile(source: &str) -> Option<TempPath> {
+    let library = tempfile::NamedTempFile::with_suffix(".so").unwrap().into_temp_path();
+    let status = Command::new(env::var_os("CXX").unwrap_or("c++".into()))
+        .args(["-std=c++20", "-fPIC", "-shared", "-fno-exceptions", "-o"])
+        .arg(&library)
+        .arg(format!("{}/src/backend/{source}", env!("CARGO_MANIFEST_DIR")))
+        .status();
+    let required = env::var_os("TILECONV_REQUIRE_COMPILERS").is_some_and(|value| value == "1");
+    if !required && status.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        eprintln!("skipped: there is no C++ compiler");
+        return None;
+    }
+    assert!(status.expect("a C++ compiler").success(), "{source} does not compile");
+    Some(library)
+}
+
+/// A launch with 1024 bytes of LDS.
+pub fn launch(symbol: &str, [columns, rows]: [u32; 2], threads: u32) -> KernelLaunch {
+    KernelLaunch {
+        symbol: symbol.to_owned(),
+        grid: [columns, rows, 1],
+        block: [threads, 1, 1],
+        lds_bytes: 1024,
+        arguments: Default::default(),
+    }
+}
+
+/// A call, with waves of 32 lanes, whose one argument is the address of `output`.
+pub fn call<'a>(module: &Module, launch: &'a KernelLaunch, output: &Buffer) -> Call<'a> {
+    let arguments = output.address().to_le_bytes()[..].into();
+    Call { function: module.function(&launch.symbol), launch, arguments, wave_size: 32 }
+}
+
+pub fn words(buffer: &Buffer) -> Vec<u32> {
+    buffer.to_vec().unwrap().as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}

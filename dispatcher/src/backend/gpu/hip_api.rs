@@ -6,6 +6,7 @@
 #![allow(non_snake_case, non_camel_case_types, reason = "HIP's own names")]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::mem::offset_of;
 
 pub(super) use source::*;
 
@@ -77,6 +78,14 @@ api! {
     fn hipGraphLaunch(hipGraphExec_t, hipStream_t) -> hipError_t;
     fn hipGraphExecDestroy(hipGraphExec_t) -> hipError_t;
 }
+
+// Holds our own declaration, below, to that of hip-sys.
+const _: () = {
+    assert!(offset_of!(hipDeviceProp_t, multiProcessorCount) == 336);
+    assert!(offset_of!(hipDeviceProp_t, gcnArchName) == 396);
+    assert!(size_of::<hipDeviceProp_t>() == 792);
+    assert!(hipStreamCaptureMode::hipStreamCaptureModeThreadLocal as u32 == 1);
+};
 
 #[cfg(feature = "link-hip")]
 mod source {
