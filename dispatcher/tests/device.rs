@@ -46,7 +46,7 @@ fn slices_share_memory_and_keep_it_alive() -> Result<()> {
     middle.fill(7)?;
     middle.slice(1, 3)?.upload(&[1, 2])?;
     assert_eq!(whole.to_vec()?, [0, 0, 7, 1, 2, 7, 7, 0]);
-    assert_eq!(whole.slice(8, 0)?.to_vec()?, []);
+    assert!(whole.slice(8, 0)?.to_vec()?.is_empty());
     drop(whole);
     assert_eq!(middle.to_vec()?, [7, 1, 2, 7, 7]);
     Ok(())

@@ -1,0 +1,111 @@
+//! Loading, refusing and merging bundles.
+#![cfg(feature = "builtin")]
+
+mod common;
+
+use std::fs;
+
+use common::{Tensors, rotated, rotation};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tileconv::model::bundle::{
+    BundledInstance, BundledTarget, MANIFEST_FILE, MANIFEST_VERSION, Manifest, Recipe,
+    interface_hash,
+};
+use tileconv::{BundleError, DeviceSpec, Dispatcher, Error, Registry, Result};
+
+const CODE_OBJECT: &str = "rotation.so";
+
+/// A change to a manifest.
+type Edit = fn(&mut Value);
+
+/// A bundle of the built-in instance that serves [`rotation`], with its manifest edited.
+fn bundle(builtin: &Dispatcher, edit: Edit) -> TempDir {
+    let arch = builtin.target().arch.clone();
+    let instance = builtin.plan(&rotation()).unwrap().instance().clone();
+    let mut targets = tileconv_instances::TARGETS.iter();
+    let target = targets.find(|target| target.host && (target.architecture)() == arch).unwrap();
+    let embedded = target.instances.iter().find(|e| (e.instance)() == instance).unwrap();
+
+    let recipe = Recipe {
+        sources: vec!["sets.yaml".into()],
+        archs: vec!["host:gfx942".into()],
+        ..Recipe::default()
+    };
+    let interface = interface_hash(&arch, [&instance]).unwrap();
+    let instances = vec![BundledInstance { instance, code_object: CODE_OBJECT.into() }];
+    let targets = vec![BundledTarget { arch, host: true, interface, instances }];
+    let mut manifest = json!(Manifest { version: MANIFEST_VERSION, recipe, targets });
+    edit(&mut manifest);
+
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join(CODE_OBJECT), embedded.code).unwrap();
+    fs::write(folder.path().join(MANIFEST_FILE), format!("\u{feff}{manifest:#}\r\n")).unwrap();
+    folder
+}
+
+#[test]
+fn a_bundles_code_is_read_at_its_first_launch() -> Result<()> {
+    let builtin = dispatcher!(DeviceSpec::host());
+    let folder = bundle(&builtin, |_| ());
+    let path = folder.path().join(CODE_OBJECT);
+    let code = fs::read(&path).unwrap();
+    fs::write(&path, &code[..code.len() / 2]).unwrap();
+
+    let dispatcher = Dispatcher::new(builtin.device().clone(), Registry::from_bundle(&folder)?)?;
+    let (plan, tensors) = (dispatcher.plan(&rotation())?, Tensors::new(dispatcher.device()));
+    assert_eq!(plan.compiled().path(), Some(&*path));
+    assert!(matches!(plan.launch(tensors.bindings()), Err(Error::CodeObject { .. })));
+    fs::write(&path, code).unwrap();
+    plan.launch(tensors.bindings())?;
+    tensors.assert_y(rotated);
+    Ok(())
+}
+
+#[test]
+fn a_bundle_that_does_not_match_is_refused_with_its_rebuild_command() -> Result<()> {
+    let builtin = dispatcher!(DeviceSpec::host());
+    let edits: [(Edit, &str); 6] = [
+        (|m| m["targets"][0]["interface"] = json!("0"), "kernel interface for host:gfx942 is 0"),
+        (|m| m["targets"][0]["instances"][0]["instance"]["groups"] = json!(1), "kernel interface"),
+        (|m| m["targets"][0]["instances"][0]["instance"]["dims"] = json!(9), "illegal on host"),
+        (|m| m["targets"][0]["instances"][0]["code_object"] = json!("gone"), "gone is missing"),
+        (|m| m["targets"][0]["arch"]["new_key"] = json!(1), "does not understand"),
+        (|m| *m = json!({ "version": 99, "recipe": m["recipe"] }), "version 99"),
+    ];
+    for (edit, cause) in edits {
+        let folder = bundle(&builtin, edit);
+        let error = Registry::from_bundle(&folder).unwrap_err().to_string();
+        let at = folder.path().display();
+        let command = format!("tileconv build {at}/sets.yaml --arch host:gfx942 --out {at}");
+        assert!(error.contains(cause) && error.ends_with(&command), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_folder_without_a_manifest_is_refused() {
+    let folder = TempDir::new().unwrap();
+    let reason = || match Registry::from_bundle(&folder) {
+        Err(Error::Bundle { reason, .. }) => reason,
+        other => panic!("{other:?}"),
+    };
+    assert!(matches!(reason(), BundleError::Unreadable(_)));
+    fs::write(folder.path().join(MANIFEST_FILE), "{\"version\":").unwrap();
+    assert!(matches!(reason(), BundleError::Malformed(_)));
+}
+
+#[test]
+fn merging_keeps_one_copy_of_each_instance_and_prefers_the_newcomer() -> Result<()> {
+    let builtin = dispatcher!(DeviceSpec::host());
+    let folder = bundle(&builtin, |_| ());
+    let registry = Registry::builtin().merge(Registry::from_bundle(&folder)?)?;
+    let merged = Dispatcher::new(builtin.device().clone(), registry)?;
+    assert_eq!(merged.target().instances.len(), builtin.target().instances.len());
+    assert!(merged.plan(&rotation())?.compiled().path().is_some());
+
+    let other = bundle(&builtin, |m| m["targets"][0]["arch"]["card"]["clock_mhz"] = json!(1));
+    let conflict = Registry::builtin().merge(Registry::from_bundle(&other)?);
+    assert!(matches!(conflict, Err(Error::ConflictingTargets(_))));
+    Ok(())
+}
