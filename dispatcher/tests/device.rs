@@ -61,11 +61,23 @@ fn ranges_past_the_end_are_refused() -> Result<()> {
         buffer.slice(2, 3).err(),
         buffer.slice(2, u64::MAX).err(),
         buffer.slice(0, 2)?.upload(&[9; 3]).err(),
+        buffer.copy_from(&device.allocate(5)?).err(),
         buffer.download(&mut [0; 5]).err(),
     ];
     assert!(refusals.iter().all(|error| matches!(error, Some(Error::OutOfBounds { .. }))));
     assert_eq!(buffer.to_vec()?, [1, 2, 3, 4]);
     assert!(device.allocate(1 << 60).is_err() && device.allocate(u64::MAX).is_err());
+    Ok(())
+}
+
+#[test]
+fn buffers_copy_within_a_device_only() -> Result<()> {
+    let device = Device::open(DeviceSpec::Auto)?;
+    let buffer = device.allocate(3)?;
+    buffer.copy_from(&device.upload(&[1, 2])?)?;
+    let foreign = Device::open(DeviceSpec::host())?.upload(&[9])?;
+    assert!(matches!(buffer.copy_from(&foreign), Err(Error::Binding(_))));
+    assert_eq!(buffer.to_vec()?, [1, 2, 0]);
     Ok(())
 }
 

@@ -215,8 +215,8 @@ pub enum BindingError {
     #[error("{role} is at {address:#x}, which is not a multiple of {alignment} bytes")]
     Misaligned { role: Role, address: u64, alignment: u64 },
     #[error(
-        "{what} belongs to another device, {owner}; use the `Device` of this launch, {device}, or \
-         a clone of it"
+        "{what} belongs to another device, {owner}; make it with the same `Device`, {device}, or \
+         a clone of that"
     )]
     OtherDevice { what: String, owner: String, device: String },
     #[error("{written} is written, but it overlaps {other}; give it memory of its own")]

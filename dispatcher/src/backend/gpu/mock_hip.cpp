@@ -69,6 +69,7 @@ int hipMalloc(void** out, size_t bytes) {
 int hipFree(void* memory) { return std::free(memory), --live, status(); }
 int hipMemcpyHtoD(void* to, void* from, size_t n) { return std::memcpy(to, from, n), status(); }
 int hipMemcpyDtoH(void* to, void* from, size_t n) { return std::memcpy(to, from, n), status(); }
+int hipMemcpyDtoD(void* to, void* from, size_t n) { return std::memmove(to, from, n), status(); }
 int hipMemsetD8(void* to, unsigned char v, size_t n) { return std::memset(to, v, n), status(); }
 
 int hipModuleLoadData(int** out, const void* image) {

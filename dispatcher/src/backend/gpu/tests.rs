@@ -51,7 +51,8 @@ fn memory_starts_as_zeros_and_is_copied_by_slices() {
         let buffer = device.allocate(6)?;
         buffer.slice(1, 2)?.upload(&[1, 2])?;
         buffer.slice(4, 1)?.fill(9)?;
-        assert_eq!(buffer.to_vec()?, [0, 1, 2, 0, 9, 0]);
+        buffer.slice(5, 1)?.copy_from(&buffer.slice(2, 1)?)?;
+        assert_eq!(buffer.to_vec()?, [0, 1, 2, 0, 9, 2]);
         let error = device.allocate(1 << 40).unwrap_err();
         assert_eq!(error.to_string(), "hipMalloc failed with error 2: out of memory");
         Ok(())
