@@ -12,7 +12,7 @@ use tileconv::model::bundle::{
     BundledInstance, BundledTarget, MANIFEST_FILE, MANIFEST_VERSION, Manifest, Recipe,
     interface_hash,
 };
-use tileconv::{BundleError, DeviceSpec, Dispatcher, Error, Registry, Result};
+use tileconv::{BundleError, DeviceSpec, Dispatcher, EmbeddedTarget, Error, Registry, Result};
 
 const CODE_OBJECT: &str = "rotation.so";
 
@@ -65,9 +65,10 @@ fn a_bundles_code_is_read_at_its_first_launch() -> Result<()> {
 #[test]
 fn a_bundle_that_does_not_match_is_refused_with_its_rebuild_command() -> Result<()> {
     let builtin = dispatcher!(DeviceSpec::host());
-    let edits: [(Edit, &str); 6] = [
-        (|m| m["targets"][0]["interface"] = json!("0"), "kernel interface for host:gfx942 is 0"),
-        (|m| m["targets"][0]["instances"][0]["instance"]["groups"] = json!(1), "kernel interface"),
+    let edits: [(Edit, &str); 7] = [
+        (|m| m["targets"][0]["interface"] = json!("0"), "kernel interface for host:gfx942"),
+        (|m| m["targets"][0]["arch"]["wave_size"] = json!(0), "architecture entry"),
+        (|m| m["targets"][0]["instances"][0]["instance"]["groups"] = json!(1), "this program's is"),
         (|m| m["targets"][0]["instances"][0]["instance"]["dims"] = json!(9), "illegal on host"),
         (|m| m["targets"][0]["instances"][0]["code_object"] = json!("gone"), "gone is missing"),
         (|m| m["targets"][0]["arch"]["new_key"] = json!(1), "does not understand"),
@@ -104,8 +105,13 @@ fn merging_keeps_one_copy_of_each_instance_and_prefers_the_newcomer() -> Result<
     assert_eq!(merged.target().instances.len(), builtin.target().instances.len());
     assert!(merged.plan(&rotation())?.compiled().path().is_some());
 
-    let other = bundle(&builtin, |m| m["targets"][0]["arch"]["card"]["clock_mhz"] = json!(1));
-    let conflict = Registry::builtin().merge(Registry::from_bundle(&other)?);
+    let architecture = || {
+        let mut arch = Registry::builtin().target("gfx942", true).unwrap().arch.clone();
+        arch.lds_bytes /= 2;
+        arch
+    };
+    let other = EmbeddedTarget { host: true, architecture, instances: &[] };
+    let conflict = Registry::builtin().merge(Registry::from_embedded(&[other]));
     assert!(matches!(conflict, Err(Error::ConflictingTargets(_))));
     Ok(())
 }

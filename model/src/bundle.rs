@@ -105,14 +105,22 @@ pub struct BundledInstance {
     pub code_object: String,
 }
 
-/// A hash, in hexadecimal, of all that launches and code objects must agree on: each instance's
-/// constants, entry points and argument layouts, and the [`INTERFACE_VERSION`].
+/// A hash, in hexadecimal, of an architecture entry. Entries are validated only when they are built
+/// for, so a reader checks this before any geometry divides by a stored entry's numbers.
+pub fn entry_hash(arch: &Architecture) -> String {
+    let mut hash = Fnv::default();
+    hash.text(format_args!("{arch:?}"));
+    format!("{:016x}", hash.finish())
+}
+
+/// The [`entry_hash`], followed by a hash of all that launches and code objects must agree on: each
+/// instance's constants, entry points and argument layouts, and the [`INTERFACE_VERSION`].
 pub fn interface_hash<'a>(
     arch: &Architecture,
     instances: impl IntoIterator<Item = &'a Instance>,
 ) -> Result<String, Illegal> {
     let mut hash = Fnv::default();
-    hash.line(format_args!("{INTERFACE_VERSION} {}", arch.wave_size));
+    hash.line(INTERFACE_VERSION);
     for instance in instances {
         let kernel = instance.kernel(arch)?;
         hash.line(format_args!("{instance} {}", kernel.header));
@@ -131,5 +139,5 @@ pub fn interface_hash<'a>(
             }
         }
     }
-    Ok(format!("{:016x}", hash.finish()))
+    Ok(format!("{}-{:016x}", entry_hash(arch), hash.finish()))
 }

@@ -6,7 +6,7 @@ use std::{fs, io};
 use super::{Compiled, Target};
 use crate::backend::Code;
 use crate::model::bundle::{
-    BundledTarget, MANIFEST_FILE, MANIFEST_VERSION, Manifest, Preamble, interface_hash,
+    BundledTarget, MANIFEST_FILE, MANIFEST_VERSION, Manifest, Preamble, entry_hash, interface_hash,
 };
 
 /// Why a folder is not a usable bundle.
@@ -45,6 +45,9 @@ fn targets(version: u32, text: &str, folder: &Path) -> Result<Vec<Target>, Strin
 fn target(bundled: BundledTarget, folder: &Path) -> Result<Target, String> {
     let BundledTarget { arch, host, interface, instances } = bundled;
     let name = Target::name_of(&arch.name, host);
+    if !interface.starts_with(&entry_hash(&arch)) {
+        return Err(format!("its kernel interface for {name} does not fit its architecture entry"));
+    }
     let expected = interface_hash(&arch, instances.iter().map(|bundled| &bundled.instance))
         .map_err(|illegal| format!("it has an instance that is illegal on {name} ({illegal})"))?;
     if interface != expected {
