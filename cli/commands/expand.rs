@@ -46,9 +46,7 @@ pub fn execute(args: Args) -> anyhow::Result<()> {
 }
 
 fn object(selection: &Selection, declared: &Declared) -> serde_json::Result<serde_json::Value> {
-    let mut object = serde_json::to_value(&declared.instance)?;
-    object["name"] = json!(declared.instance.name());
-    object["arch"] = json!(selection.target.to_string());
+    let mut object = super::list::describe(&declared.instance, &selection.target.to_string())?;
     object["set"] = json!(declared.set);
     object["tag"] = json!(declared.tag);
     Ok(object)

@@ -1,7 +1,17 @@
 //! One module for each subcommand, with its `Args` and its `execute`.
 
+pub mod bench;
 pub mod build;
+pub mod conform;
 pub mod expand;
+pub mod explain;
+pub mod list;
+mod options;
+mod report;
+pub mod run;
+mod runner;
+
+use std::io;
 
 /// Generates, chooses, runs and checks grouped-convolution kernels.
 #[derive(Debug, clap::Parser)]
@@ -11,6 +21,16 @@ pub enum Command {
     Expand(expand::Args),
     /// Compile kernel sets into a bundle
     Build(build::Args),
+    /// List the compiled instances of this program, or of a bundle
+    List(list::Args),
+    /// Show which instance serves a problem, with what launches, and why others do not
+    Explain(explain::Args),
+    /// Launch a problem, and check the result against the reference
+    Run(run::Args),
+    /// Check a problem, then time it
+    Bench(bench::Args),
+    /// Check every instance on problems made to fit its tile, and to miss it
+    Conform(conform::Args),
 }
 
 impl Command {
@@ -19,6 +39,16 @@ impl Command {
         match self {
             Self::Expand(args) => expand::execute(args),
             Self::Build(args) => build::execute(args),
+            Self::List(args) => list::execute(args),
+            Self::Explain(args) => explain::execute(args),
+            Self::Run(args) => run::execute(args),
+            Self::Bench(args) => bench::execute(args),
+            Self::Conform(args) => conform::execute(args),
         }
     }
+}
+
+/// Whether the reader of the output, `head` for one, has gone. That ends a command in silence.
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,0 +1,159 @@
+//! A MIOpenDriver command together with what such a command cannot say.
+
+use std::fmt;
+
+use tileconv::model::Conv;
+use tileconv::model::schedule::Request;
+use tileconv::{Activation, Architecture, Declined, Instance, Math, Op, PlanOptions, Problem};
+use tileconv::{ProblemError, Ranking};
+
+use crate::check::Scalars;
+use crate::driver::Spec;
+
+/// The options that extend every problem of a command line. They print as they are typed.
+#[derive(Clone, Copy, Debug, PartialEq, clap::Args)]
+#[command(next_help_heading = "Problem options")]
+pub struct Extras {
+    /// Scale the convolution: output = alpha * conv + beta * output
+    #[arg(long, value_name = "A", default_value_t = 1.0)]
+    #[arg(allow_negative_numbers = true, value_parser = finite)]
+    pub alpha: f32,
+    /// Scale the old output, which 0 leaves unread
+    #[arg(long, value_name = "B", default_value_t = 0.0)]
+    #[arg(allow_negative_numbers = true, value_parser = finite)]
+    pub beta: f32,
+    /// Allow TF32 in fp32 problems
+    #[arg(long)]
+    pub tf32: bool,
+    /// Add a bias to y
+    #[arg(long)]
+    pub bias: bool,
+    /// Add a residual to y
+    #[arg(long)]
+    pub residual: bool,
+    /// Apply relu, relu6, silu or gelu to y
+    #[arg(long, value_name = "NAME", default_value_t, value_parser = activation)]
+    pub activation: Activation,
+    /// Use at most this much workspace
+    #[arg(long, value_name = "BYTES")]
+    pub workspace_limit: Option<u64>,
+    /// Start every tensor one element past an aligned address
+    #[arg(long)]
+    pub misalign: bool,
+}
+
+fn finite(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value: &f32| value.is_finite()).ok_or("use a finite number")
+}
+
+fn activation(text: &str) -> Result<Activation, &'static str> {
+    text.parse().map_err(|_| "use identity, relu, relu6, silu or gelu")
+}
+
+impl Default for Extras {
+    fn default() -> Self {
+        Self {
+            alpha: 1.0,
+            beta: 0.0,
+            tf32: false,
+            bias: false,
+            residual: false,
+            activation: Activation::Identity,
+            workspace_limit: None,
+            misalign: false,
+        }
+    }
+}
+
+impl fmt::Display for Extras {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { alpha, beta, tf32, bias, residual, activation, workspace_limit, misalign } =
+            *self;
+        let options = [
+            (alpha != 1.0).then(|| format!("--alpha {alpha}")),
+            (beta != 0.0).then(|| format!("--beta {beta}")),
+            tf32.then(|| "--tf32".to_owned()),
+            bias.then(|| "--bias".to_owned()),
+            residual.then(|| "--residual".to_owned()),
+            (activation != Activation::Identity).then(|| format!("--activation {activation}")),
+            workspace_limit.map(|limit| format!("--workspace-limit {limit}")),
+            misalign.then(|| "--misalign".to_owned()),
+        ];
+        options.iter().flatten().try_for_each(|option| write!(f, "{option} "))
+    }
+}
+
+/// One valid problem in one direction, with all that is needed to launch it. It prints as the end
+/// of a `tileconv run` command.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// The command, narrowed to this direction.
+    pub spec: Spec,
+    /// The options that apply to this direction.
+    pub extras: Extras,
+    /// The problem that the two describe.
+    pub problem: Problem,
+}
+
+impl Case {
+    /// The direction `op` of `spec`. Where `spec` asks for forward among others, the fused
+    /// epilogue goes to forward alone.
+    pub fn new(spec: &Spec, op: Op, mut extras: Extras) -> Result<Self, ProblemError> {
+        if op == Op::Forward {
+            extras.bias |= spec.bias;
+        } else if spec.ops.contains(&Op::Forward) {
+            let activation = Activation::Identity;
+            extras = Extras { bias: false, residual: false, activation, ..extras };
+        }
+        let math = if extras.tf32 { Math::Tf32 } else { Math::Exact };
+        let builder = spec.builder()?.math(math).activation(extras.activation);
+        let builder = if extras.bias { builder.bias() } else { builder };
+        let builder = if extras.residual { builder.residual() } else { builder };
+        let spec = Spec { ops: vec![op], bias: false, ..spec.clone() };
+        Ok(Self { spec, extras, problem: builder.build(op)? })
+    }
+
+    /// Alpha and beta.
+    pub fn scalars(&self) -> Scalars {
+        Scalars { alpha: self.extras.alpha, beta: self.extras.beta }
+    }
+
+    /// The bytes by which every tensor starts past an aligned address.
+    pub fn misalignment(&self) -> u64 {
+        u64::from(self.extras.misalign) * u64::from(self.problem.dtype().bytes())
+    }
+
+    /// What a plan for this case is held to.
+    pub fn options(&self, instance: Option<&str>) -> PlanOptions {
+        let instance = instance.map(str::to_owned);
+        PlanOptions { workspace_limit: self.extras.workspace_limit, instance }
+    }
+
+    /// The dispatcher's ranking, less the instances that a misaligned launch would rule out.
+    pub fn rank<'a>(
+        &self,
+        instances: impl IntoIterator<Item = &'a Instance>,
+        arch: &'a Architecture,
+        named: Option<&str>,
+    ) -> Ranking<'a> {
+        let mut ranking = Ranking::new(instances, arch, &self.problem, &self.options(named));
+        if self.extras.misalign {
+            let conv = &Conv { alignment: self.misalignment(), ..self.problem.conv().clone() };
+            ranking.candidates.retain(|candidate| {
+                let workspace_limit = candidate.schedule.workspace.bytes();
+                let instance = candidate.instance;
+                let schedule = instance.schedule(&Request { conv, arch, workspace_limit });
+                schedule
+                    .map_err(|reason| ranking.declined.insert(0, Declined { instance, reason }))
+                    .is_ok()
+            });
+        }
+        ranking
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.extras, self.spec)
+    }
+}

@@ -1,0 +1,133 @@
+//! The device memory of one check: all buffers in one allocation, between guard bands.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use tileconv::model::schedule::Workspace;
+use tileconv::{Bindings, Buffer, Device, Operand};
+
+use super::element::{POISON, encode};
+use super::inputs::{Inputs, Scalars};
+use crate::case::Case;
+
+/// The least size of a guard band. It holds NaNs, so reading it shows as well as writing it.
+const GUARD: u64 = 4096;
+
+/// A guard, a tensor, a guard and so on; then the workspace and a last guard.
+#[derive(Debug)]
+pub struct Arena {
+    memory: Buffer,
+    tensors: BTreeMap<Operand, Buffer>,
+    workspace: Buffer,
+}
+
+impl Arena {
+    /// Allocates the tensors of `case` and a workspace, and fills them from `inputs`.
+    pub fn new(device: &Device, case: &Case, inputs: &Inputs, workspace: u64) -> Result<Self> {
+        let after_guard = |end: u64| (end + GUARD).next_multiple_of(Workspace::ALIGNMENT);
+        let mut end = 0;
+        let place = |operand| {
+            let start = after_guard(end) + case.misalignment();
+            end = start + case.problem.bytes(operand);
+            (operand, start..end)
+        };
+        let places: Vec<_> = case.problem.operands().map(place).collect();
+        let start = after_guard(end);
+        let memory = device.allocate(start + workspace + GUARD)?;
+        memory.fill(POISON)?;
+
+        let arena = Self::carve(memory, places, start..start + workspace)?;
+        for (operand, tensor) in &inputs.tensors {
+            repeat(&arena.tensors[operand], &encode(case.problem.dtype(), &tensor.block))?;
+        }
+        Ok(arena)
+    }
+
+    /// Another arena with the same contents.
+    pub fn duplicate(&self) -> Result<Self> {
+        let memory = self.memory.device().allocate(self.memory.len())?;
+        memory.copy_from(&self.memory)?;
+        let places = self.tensors.iter().map(|(&operand, buffer)| (operand, self.place(buffer)));
+        Self::carve(memory, places.collect(), self.place(&self.workspace))
+    }
+
+    fn carve(
+        memory: Buffer,
+        places: Vec<(Operand, Range<u64>)>,
+        workspace: Range<u64>,
+    ) -> Result<Self> {
+        let tensors =
+            places.into_iter().map(|(operand, place)| Ok((operand, part(&memory, place)?)));
+        let tensors = tensors.collect::<Result<_>>()?;
+        Ok(Self { tensors, workspace: part(&memory, workspace)?, memory })
+    }
+
+    fn place(&self, buffer: &Buffer) -> Range<u64> {
+        let start = buffer.address() - self.memory.address();
+        start..start + buffer.len()
+    }
+
+    /// Its whole size.
+    pub fn bytes(&self) -> u64 {
+        self.memory.len()
+    }
+
+    /// The buffer of one of the problem's operands.
+    pub fn tensor(&self, operand: Operand) -> &Buffer {
+        &self.tensors[&operand]
+    }
+
+    /// What a launch on this arena is given.
+    pub fn bindings(&self, Scalars { alpha, beta }: Scalars) -> Bindings<'_> {
+        let bindings = Bindings::default().workspace(&self.workspace).alpha(alpha).beta(beta);
+        self.tensors.iter().fold(bindings, |bindings, (&o, buffer)| bindings.buffer(o, buffer))
+    }
+
+    /// Fills the first `used` bytes of the workspace, and the guard after them, with NaNs.
+    pub fn poison_workspace(&self, used: u64) -> Result<()> {
+        Ok(self.memory.slice(self.place(&self.workspace).start, used + GUARD)?.fill(POISON)?)
+    }
+
+    /// Fails if a launch with `used` bytes of workspace wrote to a guard, and restores all guards.
+    pub fn check_guards(&self, used: u64) -> Result<()> {
+        let workspace = self.place(&self.workspace).start;
+        let buffers = self.tensors.iter().map(|(o, buffer)| (o.to_string(), self.place(buffer)));
+        let buffers = buffers.chain([("the workspace".to_owned(), workspace..workspace + used)]);
+        let (mut guards, mut start) = (Vec::new(), 0);
+        for (name, place) in buffers {
+            guards.push((format!("before {name}"), start..place.start));
+            start = place.end;
+        }
+        guards.push(("after the workspace".to_owned(), start..start + GUARD));
+
+        let mut damage = Vec::new();
+        for (name, place) in guards {
+            let guard = part(&self.memory, place)?;
+            let bytes = guard.to_vec()?;
+            if let Some(first) = bytes.iter().position(|&byte| byte != POISON) {
+                damage.push(format!("byte {first} of the {} {name}", bytes.len()));
+                guard.fill(POISON)?;
+            }
+        }
+        ensure!(damage.is_empty(), "guard bands were written, from {}", damage.join(", and "));
+        Ok(())
+    }
+}
+
+/// The bytes of `buffer` in `range`.
+pub fn part(buffer: &Buffer, range: Range<u64>) -> Result<Buffer> {
+    Ok(buffer.slice(range.start, range.end - range.start)?)
+}
+
+/// Fills `buffer` with copies of `block`. Only the first crosses the bus.
+pub fn repeat(buffer: &Buffer, block: &[u8]) -> Result<()> {
+    let mut filled = buffer.len().min(block.len() as u64);
+    buffer.upload(&block[..filled as usize])?;
+    while filled < buffer.len() {
+        let more = filled.min(buffer.len() - filled);
+        buffer.slice(filled, more)?.copy_from(&buffer.slice(0, more)?)?;
+        filled += more;
+    }
+    Ok(())
+}

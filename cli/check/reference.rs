@@ -1,0 +1,160 @@
+//! The convolution that every result is checked against: one output at a time, in f64.
+//!
+//! `output = activation(alpha * conv + beta * old + bias + residual)`
+
+use std::f64::consts::SQRT_2;
+
+use tileconv::model::conv::{Axis, Conv};
+use tileconv::{Activation, Op, Operand};
+
+use super::inputs::Inputs;
+use super::tensor::{Index, Tensor};
+
+const CHANNEL: usize = 1;
+const WIDTH: usize = 4;
+
+/// The most products that one output sums.
+pub fn terms(conv: &Conv) -> u64 {
+    match conv.op {
+        Op::Forward => conv.group_inputs() * conv.taps(),
+        Op::BwdData => conv.group_outputs() * conv.taps(),
+        Op::BwdWeight => conv.y.elements() / conv.y.shape[1],
+    }
+}
+
+/// A sum of products, with the two norms that bound its rounding error.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sum {
+    /// The sum.
+    pub value: f64,
+    /// The sum of the products' magnitudes.
+    pub magnitudes: f64,
+    /// The sum of their squares.
+    pub squares: f64,
+}
+
+impl Sum {
+    fn add(&mut self, count: u64, a: impl Iterator<Item = f32>, b: impl Iterator<Item = f32>) {
+        for (a, b) in a.zip(b).take(count as usize) {
+            let product = f64::from(a) * f64::from(b);
+            self.value += product;
+            self.magnitudes += product.abs();
+            self.squares += product * product;
+        }
+    }
+
+    /// Padding is zeros that are multiplied, so it turns a NaN or an infinity into NaN.
+    fn add_padding(&mut self, count: u64, other: impl Iterator<Item = f32>) {
+        self.add(count, std::iter::repeat(0.0), other);
+    }
+}
+
+/// The convolution alone, at `index` of the written tensor.
+pub fn convolve(inputs: &Inputs, index: Index) -> Sum {
+    let conv = inputs.problem.conv();
+    let tensor = |operand| &inputs.tensors[&operand];
+    let (x, w, y) = (conv.x.operand, conv.w.operand, conv.y.operand);
+    match conv.op {
+        Op::Forward => forward(conv, tensor(x), tensor(w), index),
+        Op::BwdData => backward_data(conv, tensor(y), tensor(w), index),
+        Op::BwdWeight => backward_weight(conv, tensor(x), tensor(y), index),
+    }
+}
+
+/// What the epilogue adds up at `index`: the scaled convolution and old value, bias and residual.
+pub fn addends(inputs: &Inputs, index: Index, convolution: f64) -> [f64; 4] {
+    let value = |operand| inputs.tensors.get(&operand).map_or(0.0, |t| f64::from(t.at(index)));
+    [
+        f64::from(inputs.scalars.alpha) * convolution,
+        f64::from(inputs.scalars.beta) * value(inputs.problem.op().output()),
+        value(Operand::Bias),
+        value(Operand::Residual),
+    ]
+}
+
+/// Applies an activation. NaN stays NaN.
+pub fn activate(activation: Activation, value: f64) -> f64 {
+    match activation {
+        Activation::Identity => value,
+        Activation::Relu => value.clamp(0.0, f64::INFINITY),
+        Activation::Relu6 => value.clamp(0.0, 6.0),
+        Activation::Silu => value / (1.0 + (-value).exp()),
+        Activation::Gelu => value * (1.0 + libm::erf(value / SQRT_2)) / 2.0,
+    }
+}
+
+fn forward(conv: &Conv, x: &Tensor, w: &Tensor, [n, k, od, oh, ow]: Index) -> Sum {
+    let [depth, height, width] = &conv.axes;
+    let channels = conv.group_inputs();
+    let c = k / conv.group_outputs() * channels;
+    let mut sum = Sum::default();
+    for [td, th, tw] in grid([depth.filter, height.filter, width.filter]) {
+        let weights = w.walk([k, 0, td, th, tw], CHANNEL, 1);
+        match (input(depth, od, td), input(height, oh, th), input(width, ow, tw)) {
+            (Some(d), Some(h), Some(w)) => {
+                sum.add(channels, x.walk([n, c, d, h, w], CHANNEL, 1), weights)
+            }
+            _ => sum.add_padding(channels, weights),
+        }
+    }
+    sum
+}
+
+fn backward_data(conv: &Conv, dy: &Tensor, w: &Tensor, [n, c, id, ih, iw]: Index) -> Sum {
+    let [depth, height, width] = &conv.axes;
+    let channels = conv.group_outputs();
+    let (k, c) = (c / conv.group_inputs() * channels, c % conv.group_inputs());
+    let mut sum = Sum::default();
+    for [td, th, tw] in grid([depth.filter, height.filter, width.filter]) {
+        if let (Some(od), Some(oh), Some(ow)) =
+            (output(depth, id, td), output(height, ih, th), output(width, iw, tw))
+        {
+            let gradients = dy.walk([n, k, od, oh, ow], CHANNEL, 1);
+            sum.add(channels, gradients, w.walk([k, c, td, th, tw], 0, 1));
+        }
+    }
+    sum
+}
+
+fn backward_weight(conv: &Conv, x: &Tensor, dy: &Tensor, [k, c, td, th, tw]: Index) -> Sum {
+    let [depth, height, width] = &conv.axes;
+    let c = k / conv.group_outputs() * conv.group_inputs() + c;
+    // In every row, outputs `first..end` read x at this tap, and the others read padding.
+    let reaching = |padded: u64| {
+        padded.saturating_sub(tw * width.dilation).div_ceil(width.stride).min(width.output)
+    };
+    let (first, end) = (reaching(width.pad), reaching(width.pad + width.input));
+    let mut sum = Sum::default();
+    for [n, od, oh] in grid([conv.batch(), depth.output, height.output]) {
+        let gradients = |ow| dy.walk([n, k, od, oh, ow], WIDTH, 1);
+        match (input(depth, od, td), input(height, oh, th), input(width, first, tw)) {
+            (Some(d), Some(h), Some(w)) => {
+                sum.add_padding(first, gradients(0));
+                sum.add(
+                    end - first,
+                    x.walk([n, c, d, h, w], WIDTH, width.stride),
+                    gradients(first),
+                );
+                sum.add_padding(width.output - end, gradients(end));
+            }
+            _ => sum.add_padding(width.output, gradients(0)),
+        }
+    }
+    sum
+}
+
+/// The element of x that `tap` of `output` reads, unless that is padding.
+fn input(axis: &Axis, output: u64, tap: u64) -> Option<u64> {
+    let padded = output * axis.stride + tap * axis.dilation;
+    padded.checked_sub(axis.pad).filter(|&input| input < axis.input)
+}
+
+/// The element of y whose `tap` reads `input`, if there is one.
+fn output(axis: &Axis, input: u64, tap: u64) -> Option<u64> {
+    let start = (input + axis.pad).checked_sub(tap * axis.dilation)?;
+    Some(start / axis.stride).filter(|&o| o * axis.stride == start && o < axis.output)
+}
+
+fn grid([a, b, c]: [u64; 3]) -> impl Iterator<Item = [u64; 3]> {
+    (0..a).flat_map(move |i| (0..b).flat_map(move |j| (0..c).map(move |k| [i, j, k])))
+}

@@ -1,0 +1,118 @@
+//! One problem with its data on a device, ready to check and time any number of plans.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tileconv::{Buffer, Device, Operand, Plan, Recording};
+
+use super::arena::{Arena, part, repeat};
+use super::element::{POISON, encode};
+use super::{Expected, Inputs, Scalars};
+use crate::case::Case;
+
+/// Timed launches take turns on sets of buffers of this size together, several times any L2.
+const ROTATED_BYTES: u64 = 256 << 20;
+/// The fewest and the most sets.
+const SETS: (u64, u64) = (4, 32);
+/// Sets beyond the first stay within this size.
+const MOST_SET_BYTES: u64 = 8 << 30;
+/// Timed replays, of which the median counts.
+const REPLAYS: usize = 6;
+/// Replays stop early once they have taken this long; slow ones hardly vary.
+const REPLAY_TIME: Duration = Duration::from_millis(20);
+
+/// Inputs on a device, with the reference's answer.
+#[derive(Debug)]
+pub struct Trial {
+    /// The first is checked; the others are made for timing.
+    arenas: Vec<Arena>,
+    output: Operand,
+    scalars: Scalars,
+    /// The bytes that repeat through the output before a launch; NaNs if it is not to be read.
+    old_output: Option<Vec<u8>>,
+    expected: Expected,
+}
+
+impl Trial {
+    /// Uploads `inputs` and evaluates the reference. Plans may use up to `workspace` bytes.
+    pub fn new(device: &Device, case: &Case, inputs: &Inputs, workspace: u64) -> Result<Self> {
+        let output = case.problem.op().output();
+        let old_output = inputs.tensors.get(&output);
+        Ok(Self {
+            arenas: vec![Arena::new(device, case, inputs, workspace)?],
+            output,
+            scalars: inputs.scalars,
+            old_output: old_output.map(|tensor| encode(case.problem.dtype(), &tensor.block)),
+            expected: Expected::new(inputs),
+        })
+    }
+
+    /// How many outputs a check compares.
+    pub fn checked(&self) -> u64 {
+        self.expected.count()
+    }
+
+    /// The buffer that launches write.
+    pub fn output(&self) -> &Buffer {
+        self.arenas[0].tensor(self.output)
+    }
+
+    /// Launches `plan` a number of times. Each launch must write the output and nothing else, the
+    /// first must agree with the reference, and the others must give the same bits.
+    pub fn check(&self, plan: &Plan, launches: u32) -> Result<()> {
+        let first = self.launch(plan)?;
+        self.expected.compare(&first)?;
+        for launch in 2..=launches {
+            ensure!(self.launch(plan)? == first, "launch {launch} gave other bits than the first");
+        }
+        Ok(())
+    }
+
+    /// Launches on a fresh output and workspace, and fetches the windows that are compared.
+    fn launch(&self, plan: &Plan) -> Result<Vec<Vec<u8>>> {
+        let arena = &self.arenas[0];
+        match &self.old_output {
+            Some(block) => repeat(self.output(), block)?,
+            None => self.output().fill(POISON)?,
+        }
+        arena.poison_workspace(plan.workspace_bytes())?;
+        plan.launch(arena.bindings(self.scalars))?;
+        arena.check_guards(plan.workspace_bytes())?;
+
+        let windows: Vec<_> = self.expected.windows().collect();
+        let fetch = |window: &Range<u64>| Ok(part(self.output(), window.clone())?.to_vec()?);
+        let fetched = windows.iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let old = self.old_output.as_deref().unwrap_or(&[POISON]);
+        for (window, at) in self.expected.gap_bytes() {
+            let offset = windows[window].start as usize + at;
+            let is_intact = fetched[window][at] == old[offset % old.len()];
+            ensure!(is_intact, "byte {offset} of {}, in a gap, was written", self.output);
+        }
+        Ok(fetched)
+    }
+
+    /// The median time in microseconds of all launches of `plan`, replayed from a recording so
+    /// that issuing them costs nothing.
+    pub fn time_us(&mut self, plan: &Plan) -> Result<f64> {
+        let sets = if plan.device().is_host() { 1 } else { self.sets(plan) };
+        while self.arenas.len() < sets as usize {
+            self.arenas.push(self.arenas[0].duplicate()?);
+        }
+        let launches = self.arenas.iter().map(|arena| (plan, arena.bindings(self.scalars)));
+        let mut recording = Recording::new(plan.device(), launches)?;
+        recording.replay(1)?;
+        let mut times = Vec::new();
+        while times.len() < REPLAYS && times.iter().sum::<Duration>() < REPLAY_TIME {
+            times.push(recording.replay(1)?);
+        }
+        times.sort();
+        let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
+        Ok(median.as_secs_f64() * 1e6 / sets as f64)
+    }
+
+    fn sets(&self, plan: &Plan) -> u64 {
+        let wanted = ROTATED_BYTES.div_ceil(plan.problem().conv().bytes()).clamp(SETS.0, SETS.1);
+        wanted.min(1 + MOST_SET_BYTES / self.arenas[0].bytes())
+    }
+}

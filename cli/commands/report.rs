@@ -1,0 +1,148 @@
+//! Going through the problems of a command line, and printing what became of each.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tileconv::{Layout, Operand};
+
+use super::options::{Chosen, Problems};
+use crate::case::Case;
+
+/// How results are printed.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Format {
+    /// Print one JSON object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// What a subcommand has to say about one instance, in both formats.
+pub struct Finding {
+    pub fields: Value,
+    pub text: String,
+}
+
+/// Prints findings as they come, and counts failures. These also go to standard error.
+pub struct Report {
+    format: Format,
+    /// The fields of every record on the present subject.
+    fields: Value,
+    /// What names the subject in text.
+    label: String,
+    records: usize,
+    failures: usize,
+}
+
+impl Report {
+    pub fn new(format: Format) -> Self {
+        Self { format, fields: json!({}), label: String::new(), records: 0, failures: 0 }
+    }
+
+    /// Calls `work` for each direction of each problem. One that fails does not stop the rest.
+    pub fn each_case(
+        mut self,
+        problems: &Problems,
+        mut work: impl FnMut(&Case, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        for line in problems.lines()? {
+            let place = problems.problems.as_ref().map(|_| format!("line {}: ", line.number));
+            let place = place.unwrap_or_default();
+            let fields =
+                json!({ "line": line.number, "comment": line.comment.unwrap_or_default() });
+            let spec = match line.spec {
+                Ok(spec) => spec,
+                Err(error) => {
+                    (self.fields, self.label) = (fields, place);
+                    self.record(json!({}), "", Err(error))?;
+                    continue;
+                }
+            };
+            for &op in spec.ops.iter().filter(|&&op| problems.keeps(op)) {
+                self.label = format!("{place}{}: ", op.short_name());
+                self.fields = merged(fields.clone(), json!({ "direction": op.short_name() }));
+                let done =
+                    Case::new(&spec, op, problems.extras).map_err(Into::into).and_then(|case| {
+                        self.fields["problem"] = describe(&case);
+                        work(&case, &mut self)
+                    });
+                if let Err(error) = done {
+                    self.record(json!({ "instance": null }), "", Err(error))?;
+                }
+            }
+        }
+        ensure!(self.records > 0, "--direction keeps none of the directions that -F asks for");
+        self.finish()
+    }
+
+    /// Prints what became of one instance on the present problem.
+    pub fn candidate(&mut self, chosen: Chosen<'_>, result: Result<Finding>) -> Result<()> {
+        let Chosen { candidate, selected } = chosen;
+        let mut fields = json!({
+            "instance": candidate.name,
+            "workspace_bytes": candidate.schedule.workspace.bytes(),
+            "estimate_us": candidate.schedule.estimate_us,
+        });
+        if let Some(selected) = selected {
+            fields["selected"] = json!(selected);
+        }
+        let mark = if selected == Some(true) { " (selected)" } else { "" };
+        self.record(fields, &format!("{}{mark}: ", candidate.name), result)
+    }
+
+    /// Prints one record, with more `fields` and a longer `label`.
+    pub fn record(&mut self, fields: Value, label: &str, result: Result<Finding>) -> Result<()> {
+        self.records += 1;
+        let (outcome, text) = match result {
+            Ok(Finding { fields, text }) => (merged(fields, json!({ "ok": true })), Some(text)),
+            Err(error) if super::is_broken_pipe(&error) => return Err(error),
+            Err(error) => {
+                self.failures += 1;
+                writeln!(io::stderr(), "error: {}{label}{error:#}", self.label)?;
+                (json!({ "ok": false, "error": format!("{error:#}") }), None)
+            }
+        };
+        if self.format.json {
+            writeln!(io::stdout(), "{}", merged(merged(self.fields.clone(), fields), outcome))?;
+        } else if let Some(text) = text {
+            writeln!(io::stdout(), "{}{label}{text}", self.label)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if any record did.
+    pub fn finish(self) -> Result<()> {
+        ensure!(self.failures == 0, "{} of {} failed", self.failures, self.records);
+        Ok(())
+    }
+}
+
+fn merged(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+/// The parsed problem, in PyTorch's terms, so that scripts need no parser of their own.
+fn describe(Case { spec, extras, problem }: &Case) -> Value {
+    let x = problem.view(Operand::X);
+    json!({
+        "command": spec.to_string(),
+        "dtype": spec.dtype,
+        "tf32": extras.tf32,
+        "x": problem.shape(Operand::X),
+        "w": problem.shape(Operand::W),
+        "y": problem.shape(Operand::Y),
+        "groups": spec.groups,
+        "stride": spec.along(|axis| axis.stride),
+        "dilation": spec.along(|axis| axis.dilation),
+        "padding": spec.along(|axis| axis.pad),
+        "padding_after": spec.along(|axis| axis.pad_after),
+        "output_padding": spec.along(|axis| axis.output_pad),
+        "transposed": spec.transposed,
+        "channels_last": x.is(Layout::Nhwc),
+        "bytes": problem.conv().bytes(),
+        "multiply_adds": problem.conv().multiply_adds(),
+    })
+}

@@ -1,0 +1,115 @@
+//! The conformance harness, the same for the host and a GPU.
+//!
+//! It knows no kernel family. For each scenario it draws problems around an
+//! instance's tile until the instance accepts one, and checks that one.
+
+mod candidate;
+mod scenario;
+mod shapes;
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use scenario::{Fit, Reading, Scenario};
+use shapes::Draw;
+use strum::VariantArray;
+use tileconv::{Architecture, Dispatcher, Instance};
+
+use crate::case::Case;
+use crate::check::{Data, Inputs, Trial};
+
+/// Candidates drawn for a scenario before it counts as not served.
+const DRAWS: usize = 300;
+/// The most multiply-adds in a problem, which the reference can then check in full.
+const MOST_MULTIPLY_ADDS: f64 = 2e7;
+/// The most that the blocks of a problem times the volume of a tile may be. Emulation pays for
+/// whole tiles, however empty.
+const MOST_TILE_VOLUME: u64 = 1 << 25;
+
+/// One problem for one instance. It prints as the end of the `tileconv run` command that repeats it.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// The problem.
+    pub case: Case,
+    /// The kind of its values.
+    pub data: Data,
+    /// Their seed.
+    pub seed: u64,
+}
+
+impl Check {
+    /// Only sums that round can depend on their order.
+    fn launches(&self) -> u32 {
+        if self.data == Data::Random { 2 } else { 1 }
+    }
+
+    /// Launches the instance called `name`, and compares.
+    pub fn run(&self, dispatcher: &Dispatcher, name: &str) -> Result<()> {
+        let Self { case, data, seed } = self;
+        let plan = dispatcher.plan_with(&case.problem, &case.options(Some(name)))?;
+        let inputs = Inputs::generate(&case.problem, case.scalars(), *data, *seed);
+        let trial = Trial::new(dispatcher.device(), case, &inputs, plan.workspace_bytes())?;
+        trial.check(&plan, self.launches())
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { case, data, seed } = self;
+        write!(f, "--data {data} --seed {seed} --repeat {} {case}", self.launches())
+    }
+}
+
+/// The checks of an instance. It is an error if the instance accepts too few to be trusted.
+pub fn checks(instance: &Instance, arch: &Architecture, seed: u64) -> Result<Vec<Check>> {
+    let mut search = Search { instance, arch, rng: Rng::with_seed(instance.id() ^ seed) };
+    let mut fitting = |reading| -> Option<Vec<_>> {
+        Fit::VARIANTS.iter().map(|&fit| search.find(Scenario::fitting(fit), &[reading])).collect()
+    };
+    let served = Reading::VARIANTS.iter().filter_map(|&reading| Some((reading, fitting(reading)?)));
+    let (readings, fitted): (Vec<_>, Vec<_>) = served.unzip();
+    ensure!(!readings.is_empty(), "it accepts no problems below, at and above its tile's sizes");
+
+    let varied: Vec<_> = Scenario::varied().filter_map(|s| search.find(s, &readings)).collect();
+    let (accepted, asked) = (varied.len(), Scenario::varied().count());
+    ensure!(2 * accepted > asked, "it accepts only {accepted} of {asked} kinds of problem");
+    for data in [Data::Random, Data::NonFinite] {
+        ensure!(varied.iter().any(|check| check.data == data), "it accepts no {data} problem");
+    }
+    Ok(fitted.into_iter().flatten().chain(varied).collect())
+}
+
+struct Search<'a> {
+    instance: &'a Instance,
+    arch: &'a Architecture,
+    rng: Rng,
+}
+
+impl Search<'_> {
+    /// A problem that the instance accepts. Where the scenario is about splitting, one that needs
+    /// workspace, if there is any.
+    fn find(&mut self, scenario: Scenario, readings: &[Reading]) -> Option<Check> {
+        let mut found = None;
+        for _ in 0..DRAWS {
+            let reading = *self.rng.choice(readings)?;
+            let candidate = Draw::new(self.instance, scenario, &mut self.rng).candidate(reading);
+            let Some(case) = candidate else { continue };
+            let Some(workspace) = self.workspace_if_affordable(&case) else { continue };
+            found = Some(case);
+            if workspace > 0 || !scenario.seeks_split() {
+                break;
+            }
+        }
+        Some(Check { case: found?, data: scenario.data, seed: self.rng.u64(..1000) })
+    }
+
+    fn workspace_if_affordable(&self, case: &Case) -> Option<u64> {
+        let schedule = case.rank([self.instance], self.arch, None).candidates.pop()?.schedule;
+        let grid = schedule.launches.first().map_or([0; 3], |launch| launch.grid);
+        let blocks: u64 = grid.into_iter().map(u64::from).product();
+        let is_affordable = blocks * u64::from(self.instance.tile.volume()) <= MOST_TILE_VOLUME
+            && case.problem.conv().multiply_adds() <= MOST_MULTIPLY_ADDS;
+        is_affordable.then_some(schedule.workspace.bytes())
+    }
+}

@@ -1,0 +1,112 @@
+//! What the harness asks of every instance.
+
+use strum::VariantArray;
+
+use crate::check::Data;
+
+/// What the parts of a tile count. Families differ, so the harness tries each reading and keeps
+/// those that the instance accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
+pub enum Reading {
+    /// The three sides of the matrix product of one group.
+    Product,
+    /// Positions along rows, channels over several groups, and the width of a group.
+    Groups,
+    /// Positions along rows, and channels that are each a group.
+    Depthwise,
+}
+
+/// How the sizes of a problem compare with a tile's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
+pub enum Fit {
+    /// They leave part of the tile empty.
+    Below,
+    /// They fill it.
+    At,
+    /// They spill into a second one.
+    Above,
+}
+
+/// Something about a problem that takes its own path through a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
+pub enum Feature {
+    /// Padding that differs between the two sides.
+    UnevenPadding,
+    /// Padding wider than the filter, so that some outputs see nothing else.
+    WidePadding,
+    /// Dilation.
+    Dilation,
+    /// A stride, at times larger than the filter.
+    Stride,
+    /// More or fewer output than input channels in a group.
+    Multiplier,
+    /// Fewer spatial dimensions than the instance serves.
+    FewerDims,
+    /// Tensors with gaps.
+    Gaps,
+    /// An input that overlaps itself.
+    Overlap,
+    /// Pointers aligned only to their element.
+    Misaligned,
+    /// Alpha alone.
+    Scale,
+    /// Alpha and beta.
+    Bilinear,
+    /// Bias, residual and activation.
+    Epilogue,
+    /// A transposed convolution, with output padding.
+    Transposed,
+    /// A reduction long enough to be split.
+    LongReduction,
+    /// A long reduction without workspace.
+    NoWorkspace,
+    /// Images of one or two pixels.
+    Tiny,
+    /// An empty batch.
+    Empty,
+}
+
+impl Feature {
+    /// Whether it also turns up by chance beside other features.
+    pub fn mixes(self) -> bool {
+        !matches!(self, Self::LongReduction | Self::NoWorkspace | Self::Tiny | Self::Empty)
+    }
+}
+
+/// A demand on one problem. What it leaves open is drawn at random.
+#[derive(Clone, Copy, Debug)]
+pub struct Scenario {
+    /// The fit of all sizes; open, each size has its own.
+    pub fit: Option<Fit>,
+    /// The features that it must have.
+    pub features: &'static [Feature],
+    /// Its values.
+    pub data: Data,
+}
+
+impl Scenario {
+    /// A plain problem with one fit.
+    pub fn fitting(fit: Fit) -> Self {
+        Self { fit: Some(fit), features: &[], data: Data::Integers }
+    }
+
+    /// Whether it is best met by a problem whose reduction is split.
+    pub fn seeks_split(self) -> bool {
+        self.features.contains(&Feature::LongReduction)
+    }
+
+    /// Each feature on integers; then rounding, and containment of NaN and infinity.
+    pub fn varied() -> impl Iterator<Item = Self> {
+        let exact = Feature::VARIANTS.chunks(1).map(|feature| (feature, Data::Integers));
+        let others: [(&[Feature], Data); 7] = [
+            (&[Feature::LongReduction, Feature::Bilinear, Feature::Epilogue], Data::Integers),
+            (&[], Data::Random),
+            (&[Feature::Bilinear, Feature::Epilogue], Data::Random),
+            (&[Feature::LongReduction], Data::Random),
+            (&[], Data::NonFinite),
+            (&[Feature::UnevenPadding], Data::NonFinite),
+            (&[Feature::Stride], Data::NonFinite),
+        ];
+        exact.chain(others).map(|(features, data)| Self { fit: None, features, data })
+    }
+}

@@ -1,0 +1,64 @@
+//! Finding the commands in a file of problems or in a log.
+
+use anyhow::Result;
+
+use super::{Parser, Spec};
+
+/// What MIOpen puts before each command that it logs, as in `Command [LogCmdConvolution]`.
+const LOG_MARK: &str = "[LogCmd";
+
+/// One line that holds a problem, or should.
+#[derive(Debug)]
+pub struct Line {
+    /// Its number, from 1.
+    pub number: usize,
+    /// The comment at its end, without the `#`.
+    pub comment: Option<String>,
+    /// What it says.
+    pub spec: Result<Spec>,
+}
+
+/// Reads one command from each line that is not blank or a comment. If MIOpen logged any of the
+/// text, lines without a convolution are other output, and are skipped too.
+pub fn read_lines(text: &str) -> Vec<Line> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(split_comment);
+    let lines: Vec<_> = lines.collect();
+    let is_log = lines.iter().any(|(words, _)| is_logged(words));
+    let mut parser = Parser::default();
+    let read = |(index, (words, comment)): (usize, (Vec<&str>, _))| {
+        let command = without_program(&words);
+        if words.is_empty() || is_log && !is_convolution(command) {
+            return None;
+        }
+        let spec = parser.parse(command).map(|mut spec| {
+            // MIOpen logs the second extent of a transposed w as -k, which is one group's share.
+            if spec.transposed && is_logged(&words) {
+                spec.out_channels = spec.out_channels.saturating_mul(spec.groups);
+            }
+            spec
+        });
+        Some(Line { number: index + 1, comment, spec })
+    };
+    lines.into_iter().enumerate().filter_map(read).collect()
+}
+
+/// A `#` that starts a word begins a comment; the flag `-#` does not.
+fn split_comment(line: &str) -> (Vec<&str>, Option<String>) {
+    let mut words: Vec<_> = line.split_whitespace().collect();
+    let start = words.iter().position(|word| word.starts_with('#'));
+    let comment = start.map(|start| words.split_off(start).join(" ")[1..].trim().to_owned());
+    (words, comment)
+}
+
+fn is_logged(words: &[&str]) -> bool {
+    words.iter().any(|word| word.starts_with(LOG_MARK))
+}
+
+fn without_program<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
+    let is_program = |word: &&str| word.trim_end_matches(".exe").ends_with("MIOpenDriver");
+    &words[words.iter().position(is_program).map_or(0, |index| index + 1)..]
+}
+
+fn is_convolution(words: &[&str]) -> bool {
+    matches!(words, [command, flag, ..] if command.starts_with("conv") && flag.starts_with('-'))
+}

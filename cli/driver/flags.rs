@@ -1,0 +1,216 @@
+//! MIOpenDriver's flags, and what they mean.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use tileconv::Op;
+
+use super::{AxisSpec, COMMANDS, DIRECTIONS, Placement, Spec, TENSORS, axis_letters};
+
+/// The long name, short name and default of a flag that takes a count.
+const COUNTS: [(&str, char, &str); 7] = [
+    ("batchsize", 'n', "100"),
+    ("in_channels", 'c', "3"),
+    ("out_channels", 'k', "32"),
+    ("group_count", 'g', "1"),
+    ("spatial_dim", '_', "2"),
+    ("forw", 'F', "0"),
+    ("bias", 'b', "0"),
+];
+
+/// Counts with a flag for each axis: `in_d`, `in_h` and `in_w`, say.
+const AXIS_COUNTS: [(&str, [char; 3], &str); 6] = [
+    ("in", ['!', 'H', 'W'], "32"),
+    ("fil", ['@', 'y', 'x'], "3"),
+    ("conv_stride", ['#', 'u', 'v'], "1"),
+    ("pad", ['$', 'p', 'q'], "0"),
+    ("dilation", ['^', 'l', 'j'], "1"),
+    ("trans_output_pad", ['%', 'Y', 'X'], "0"),
+];
+const AXES: [char; 3] = ['d', 'h', 'w'];
+
+/// The short names of the layouts of x, w and y.
+const LAYOUTS: [char; 3] = ['I', 'f', 'O'];
+
+/// Flags that only steer MIOpenDriver itself.
+const IGNORED: [(&str, char); 10] = [
+    ("iter", 'i'),
+    ("verify", 'V'),
+    ("printconv", 'P'),
+    ("time", 't'),
+    ("wall", 'w'),
+    ("search", 's'),
+    ("dump_output", 'o'),
+    ("gpualloc", 'G'),
+    ("solution", 'S'),
+    ("verification_cache", 'C'),
+];
+
+/// Flags that would change the result: their one accepted value, and the remedy for any other.
+const REFUSED: [(&str, char, &str, &str); 10] = [
+    ("pad_val", 'r', "0", "padding is always zeros"),
+    ("tensor_vect", 'Z', "0", "vectorised layouts are not built; use NHWC or NCHW"),
+    ("vector_length", 'L', "1", "vectorised layouts are not built; use NHWC or NCHW"),
+    ("in_cast_type", 'U', "-1", "casts to fp8 are not built"),
+    ("out_cast_type", 'T', "-1", "casts to fp8 are not built"),
+    ("wei_cast_type", 'R', "-1", "casts to fp8 are not built"),
+    ("in_data", 'd', "", "pass tensors with --load"),
+    ("weights", 'e', "", "pass tensors with --load"),
+    ("in_bias", 'a', "", "pass tensors with --load"),
+    ("dout_data", 'D', "", "pass tensors with --load"),
+];
+
+/// Reads commands. Making one costs more than reading a command, so keep it for a whole file.
+#[derive(Debug)]
+pub struct Parser(Command);
+
+impl Default for Parser {
+    fn default() -> Self {
+        let flag = |name: String| Arg::new(name.clone()).long(name).allow_negative_numbers(true);
+        let known = |name: &str, short: char| flag(name.to_owned()).short(short);
+        let count = |arg: Arg| arg.value_parser(value_parser!(u64));
+        let word = |arg: Arg, words: &[&'static str]| {
+            arg.value_parser(words.to_vec()).default_value(words[0]).ignore_case(true)
+        };
+
+        let mut command = Command::new("conv")
+            .no_binary_name(true)
+            .disable_help_flag(true)
+            .args_override_self(true)
+            .args(COUNTS.map(|(name, short, value)| count(known(name, short)).default_value(value)))
+            .args(AXES.map(|axis| count(flag(format!("pad_after_{axis}")))))
+            .arg(word(known("mode", 'm'), &["conv", "trans"]))
+            .arg(word(known("pad_mode", 'z'), &["default", "same", "valid"]))
+            .args(IGNORED.map(|(name, short)| known(name, short)))
+            .args(REFUSED.map(|(name, short, ..)| known(name, short)));
+        for (stem, shorts, value) in AXIS_COUNTS {
+            for (axis, short) in AXES.into_iter().zip(shorts) {
+                let arg = count(known(&format!("{stem}_{axis}"), short));
+                command = command.arg(arg.default_value(value));
+            }
+        }
+        for ((prefix, _), short) in TENSORS.into_iter().zip(LAYOUTS) {
+            command = command
+                .arg(known(&format!("{prefix}_layout"), short))
+                .arg(count(flag(format!("{prefix}_strides"))).value_delimiter(','));
+        }
+        Self(command)
+    }
+}
+
+impl Parser {
+    /// Reads the words of one command, from `convfp16` or its like on.
+    pub fn parse(&mut self, words: &[&str]) -> Result<Spec> {
+        let (command, flags) = words.split_first().context("the command is empty")?;
+        let command = command.to_ascii_lowercase();
+        let Some((_, dtype)) = COMMANDS.into_iter().find(|(name, _)| *name == command) else {
+            let remedy = "a problem starts with conv (fp32), convfp16 or convbfp16";
+            match command.strip_prefix("conv") {
+                Some(dtype @ ("int8" | "int8x4" | "fp8" | "bfp8" | "fp64")) => {
+                    bail!("the type {dtype} is not built; {remedy}")
+                }
+                _ => bail!("{command:?} is not a convolution; {remedy}"),
+            }
+        };
+        let flags = Flags(self.0.try_get_matches_from_mut(flags).map_err(first_paragraph)?);
+        flags.refuse_unsupported()?;
+
+        let dims = flags.count("spatial_dim") as usize;
+        ensure!((1..=3).contains(&dims), "--spatial_dim is {dims}; use 1, 2 or 3");
+        let placements =
+            TENSORS.iter().map(|&(p, operand)| Ok((operand, flags.placement(p, dims)?)));
+        let mut spec = Spec {
+            dtype,
+            ops: flags.directions()?,
+            batch: flags.count("batchsize"),
+            in_channels: flags.count("in_channels"),
+            out_channels: flags.count("out_channels"),
+            groups: flags.count("group_count"),
+            axes: AXES[3 - dims..].iter().map(|&axis| flags.axis(axis)).collect(),
+            transposed: flags.is("mode", "trans"),
+            bias: flags.count("bias") != 0,
+            placements: placements.collect::<Result<_>>()?,
+        };
+        flags.apply_pad_mode(&mut spec);
+        Ok(spec)
+    }
+}
+
+/// clap's message without its usage text, which would list every flag.
+fn first_paragraph(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    anyhow!("{}", message.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+struct Flags(ArgMatches);
+
+impl Flags {
+    fn count(&self, name: &str) -> u64 {
+        *self.0.get_one(name).expect("the flag has a default")
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        self.0.get_one::<String>(name).map(String::as_str)
+    }
+
+    fn is(&self, name: &str, word: &str) -> bool {
+        self.text(name).is_some_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
+    fn refuse_unsupported(&self) -> Result<()> {
+        for (name, _, accepted, remedy) in REFUSED {
+            if let Some(value) = self.text(name).filter(|&value| value != accepted) {
+                bail!("--{name} {value} is not supported: {remedy}");
+            }
+        }
+        Ok(())
+    }
+
+    fn directions(&self) -> Result<Vec<Op>> {
+        let bits = self.count("forw");
+        ensure!(
+            bits <= 7,
+            "-F is {bits}; use 0 for all directions, or a sum of 1 (forward), 2 (backward-data) \
+             and 4 (backward-weight)"
+        );
+        let asked = DIRECTIONS.into_iter().filter(|(bit, _)| bits == 0 || bits as u8 & bit != 0);
+        Ok(asked.map(|(_, op)| op).collect())
+    }
+
+    fn axis(&self, axis: char) -> AxisSpec {
+        let [extent, filter, stride, pad, dilation, output_pad] =
+            AXIS_COUNTS.map(|(stem, ..)| self.count(&format!("{stem}_{axis}")));
+        let pad_after = *self.0.get_one(&format!("pad_after_{axis}")).unwrap_or(&pad);
+        AxisSpec { extent, filter, stride, dilation, pad, pad_after, output_pad }
+    }
+
+    fn placement(&self, prefix: &str, dims: usize) -> Result<Placement> {
+        if let Some(strides) = self.0.get_many(&format!("{prefix}_strides")) {
+            return Ok(Placement::Strides(strides.copied().collect()));
+        }
+        let (flag, axes) = (format!("{prefix}_layout"), axis_letters(dims));
+        let (first, last) = (format!("NC{axes}"), format!("N{axes}C"));
+        match self.text(&flag) {
+            _ if self.is(&flag, &last) => Ok(Placement::ChannelsLast),
+            Some(other) if !self.is(&flag, &first) => {
+                bail!("--{flag} is {other}; with --spatial_dim {dims} use {first} or {last}")
+            }
+            _ => Ok(Placement::ChannelsFirst),
+        }
+    }
+
+    /// Replaces the padding where MIOpenDriver would: not when transposed or dilated.
+    fn apply_pad_mode(&self, spec: &mut Spec) {
+        let undilated =
+            spec.axes.iter().all(|a| a.dilation == 1) || spec.axes.iter().all(|a| a.filter == 1);
+        if spec.transposed || !undilated || self.is("pad_mode", "default") {
+            return;
+        }
+        for axis in &mut spec.axes {
+            let last_step = axis.extent.checked_rem(axis.stride).filter(|&rest| rest != 0);
+            let needed = axis.filter.saturating_sub(last_step.unwrap_or(axis.stride));
+            axis.pad = if self.is("pad_mode", "same") { needed / 2 } else { 0 };
+            axis.pad_after = axis.pad;
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Tensors in safetensors files, in PyTorch's logical shapes whatever their layout in memory.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use safetensors::SafeTensors;
+use safetensors::tensor::{Dtype, TensorView};
+use tileconv::{DType, Operand, Problem};
+
+use crate::case::Case;
+use crate::check::Inputs;
+use crate::check::element::{decode, encode};
+use crate::check::tensor::{Tensor, offsets};
+
+/// The most elements that a tensor of a file may span in memory.
+const MOST_ELEMENTS: u64 = 1 << 31;
+
+/// What a file calls `operand` of `problem`.
+fn name(problem: &Problem, operand: Operand) -> &'static str {
+    match (operand, operand == problem.op().output()) {
+        (Operand::X, false) => "x",
+        (Operand::X, true) => "dx",
+        (Operand::W, false) => "w",
+        (Operand::W, true) => "dw",
+        (Operand::Y, false) => "dy",
+        (Operand::Y, true) => "y",
+        (Operand::Bias, _) => "bias",
+        (Operand::Residual, _) => "residual",
+    }
+}
+
+fn stored_type(dtype: DType) -> Dtype {
+    match dtype {
+        DType::Fp16 => Dtype::F16,
+        DType::Bf16 => Dtype::BF16,
+        DType::Fp32 => Dtype::F32,
+    }
+}
+
+fn stored_shape(problem: &Problem, operand: Operand) -> Vec<usize> {
+    problem.shape(operand).into_iter().map(|extent| extent as usize).collect()
+}
+
+/// Refuses a problem whose tensors are too large to pass through a file.
+pub fn check_size(problem: &Problem) -> Result<()> {
+    problem.operands().try_for_each(|operand| {
+        let view = problem.view(operand);
+        let elements = view.span().max(view.elements());
+        ensure!(
+            elements <= MOST_ELEMENTS,
+            "{} spans {elements} elements; --load and --save take at most {MOST_ELEMENTS}",
+            name(problem, operand)
+        );
+        Ok(())
+    })
+}
+
+/// Takes what `case` reads from the bytes of a file.
+pub fn load(bytes: &[u8], case: &Case) -> Result<Inputs> {
+    let file = SafeTensors::deserialize(bytes).context("not a safetensors file")?;
+    let (problem, scalars) = (case.problem.clone(), case.scalars());
+    let tensors = Inputs::operands(&problem, scalars)
+        .map(|operand| Ok((operand, load_tensor(&file, &problem, operand)?)))
+        .collect::<Result<_>>()?;
+    Ok(Inputs { problem, scalars, data: None, tensors })
+}
+
+fn load_tensor(file: &SafeTensors<'_>, problem: &Problem, operand: Operand) -> Result<Tensor> {
+    let (name, dtype) = (name(problem, operand), problem.dtype());
+    let wanted = (stored_type(dtype), &*stored_shape(problem, operand));
+    let describe = |(dtype, shape): (Dtype, &[usize])| format!("{dtype:?} with shape {shape:?}");
+    let stored = file.tensor(name).ok().with_context(|| {
+        format!("there is no tensor {name:?}; the problem reads it as {}", describe(wanted))
+    })?;
+    let found = (stored.dtype(), stored.shape());
+    ensure!(
+        found == wanted,
+        "{name} is {}; the problem needs {}",
+        describe(found),
+        describe(wanted)
+    );
+
+    let values = || stored.data().chunks(dtype.bytes() as usize).map(|bytes| decode(dtype, bytes));
+    let tensor = Tensor::from_values(problem.view(operand), values());
+    ensure!(
+        tensor.values().map(f32::to_bits).eq(values().map(f32::to_bits)),
+        "the strides of {name} put different values of the file at one address"
+    );
+    Ok(tensor)
+}
+
+/// The tensors that are to be saved. The first of each name stays.
+#[derive(Debug, Default)]
+pub struct Collection(BTreeMap<&'static str, (Dtype, Vec<usize>, Vec<u8>)>);
+
+impl Collection {
+    /// Adds a result, from the bytes of its buffer.
+    pub fn add_output(&mut self, problem: &Problem, buffer: &[u8]) {
+        let (operand, size) = (problem.op().output(), problem.dtype().bytes() as usize);
+        let element = |offset: u64| &buffer[offset as usize * size..][..size];
+        self.add(
+            problem,
+            operand,
+            offsets(&problem.view(operand)).flat_map(element).copied().collect(),
+        );
+    }
+
+    /// Adds the tensors that a problem only reads.
+    pub fn add_inputs(&mut self, Inputs { problem, tensors, .. }: &Inputs) {
+        for (&operand, tensor) in tensors.iter().filter(|(o, _)| **o != problem.op().output()) {
+            let values: Vec<_> = tensor.values().collect();
+            self.add(problem, operand, encode(problem.dtype(), &values));
+        }
+    }
+
+    fn add(&mut self, problem: &Problem, operand: Operand, bytes: Vec<u8>) {
+        let tensor = (stored_type(problem.dtype()), stored_shape(problem, operand), bytes);
+        self.0.entry(name(problem, operand)).or_insert(tensor);
+    }
+
+    /// Replaces the file at `path` in one step.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let views = self.0.iter().map(|(name, (dtype, shape, bytes))| {
+            Ok((name, TensorView::new(*dtype, shape.clone(), bytes)?))
+        });
+        let bytes = safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?;
+        ensure!(fs::metadata(path).map_or(true, |m| m.is_file()), "it is not a regular file");
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(path))?;
+        file.write_all(&bytes)?;
+        file.persist(path)?;
+        Ok(())
+    }
+}

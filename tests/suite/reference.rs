@@ -1,0 +1,148 @@
+//! The reference and the comparison with it, without any kernel.
+
+use tileconv::{Activation, Operand};
+use tileconv_cli::check::element::encode;
+use tileconv_cli::check::reference::{activate, convolve};
+use tileconv_cli::check::tensor::{Tensor, index_at, offset};
+use tileconv_cli::check::{Data, Expected, Inputs, Mismatch};
+
+use crate::support::case;
+
+fn generate(command: &str, data: Data) -> Inputs {
+    let case = case(command);
+    Inputs::generate(&case.problem, case.scalars(), data, 0)
+}
+
+/// The whole convolution, in row-major order.
+pub fn convolution(inputs: &Inputs) -> Vec<f64> {
+    let view = inputs.problem.conv().output();
+    (0..view.elements()).map(|position| convolve(inputs, index_at(view, position)).value).collect()
+}
+
+fn convolution_of(command: &str, values: [(Operand, &[f32]); 2]) -> Vec<f64> {
+    let mut inputs = generate(command, Data::Integers);
+    for (operand, values) in values {
+        let tensor = Tensor::from_values(inputs.problem.view(operand), values.iter().copied());
+        inputs.tensors.insert(operand, tensor);
+    }
+    convolution(&inputs)
+}
+
+/// Compares what a kernel with this `result`, in row-major order, would have written.
+fn judge(inputs: &Inputs, result: &[f64]) -> Result<(), Mismatch> {
+    let view = *inputs.problem.conv().output();
+    let tensor = Tensor::from_values(view, result.iter().map(|&value| value as f32));
+    let bytes = encode(inputs.problem.dtype(), &tensor.block);
+    let expected = Expected::new(inputs);
+    let windows = expected.windows().map(|w| bytes[w.start as usize..w.end as usize].to_vec());
+    expected.compare(&windows.collect::<Vec<_>>())
+}
+
+const ROW: &str = "conv -n 1 -c 1 -k 1 --spatial_dim 1";
+
+#[test]
+fn it_gives_the_sums_worked_out_on_paper() {
+    let (x, w) = ((Operand::X, &[1., 2., 3., 4.][..]), (Operand::W, &[10., 1.][..]));
+    let dy = (Operand::Y, &[1., 2., 3.][..]);
+    let strided = format!("{ROW} -W 4 -x 2 -q 1 -v 2");
+    assert_eq!(convolution_of(&format!("{strided} -F 1"), [x, w]), [1., 23., 40.]);
+    assert_eq!(convolution_of(&format!("{strided} -F 2"), [dy, w]), [1., 20., 2., 30.]);
+    assert_eq!(convolution_of(&format!("{strided} -F 4"), [x, dy]), [16., 7.]);
+    let transposed = format!("{ROW} -W 4 -x 2 -q 1 -v 2 -X 1 -m trans -F 1");
+    assert_eq!(convolution_of(&transposed, [x, w]), [1., 20., 2., 30., 3., 40., 4.]);
+}
+
+#[test]
+fn padding_is_multiplied() {
+    let (x, infinite) = ((Operand::X, &[1., 1.][..]), &[f32::INFINITY, 1.][..]);
+    let causal = format!("{ROW} -W 2 -x 2 -q 1 --pad_after_w 0");
+    for (direction, other) in [(1, Operand::W), (4, Operand::Y)] {
+        let result = convolution_of(&format!("{causal} -F {direction}"), [x, (other, infinite)]);
+        assert!(result[0].is_nan() && result[1] == f64::INFINITY, "{result:?}");
+    }
+}
+
+#[test]
+fn activations_match_their_tables_and_keep_nan() {
+    use Activation::{Gelu, Relu, Relu6, Silu};
+    for (activation, argument, value) in
+        [(Relu, -1., 0.), (Relu6, 7., 6.), (Silu, 1., 0.731_058_578_6), (Gelu, 1., 0.841_344_746_1)]
+    {
+        assert!((activate(activation, argument) - value).abs() < 1e-10);
+        assert!(activate(activation, f64::NAN).is_nan());
+    }
+}
+
+/// bf16 has the fewest bits to show a fault in.
+const LAYER: &str = "convbfp16 -n 2 -c 64 -k 8 -H 6 -W 6 -p 1 -q 1 -F 1";
+
+#[test]
+fn one_dropped_product_fails_in_every_direction() {
+    for (direction, dropped) in [(1, Operand::W), (2, Operand::W), (4, Operand::Y)] {
+        let inputs = generate(&format!("{LAYER} -F {direction}"), Data::Integers);
+        judge(&inputs, &convolution(&inputs)).unwrap();
+        let mut faulty = inputs.clone();
+        faulty.tensors.get_mut(&dropped).unwrap().block[100] = 0.0;
+        judge(&inputs, &convolution(&faulty)).unwrap_err();
+    }
+}
+
+#[test]
+fn one_wrong_border_pixel_fails_and_is_named() {
+    let inputs = generate(LAYER, Data::Integers);
+    let mut result = convolution(&inputs);
+    // The last output reads the corner of the image in place of the padding beyond it.
+    let value = |operand, index| f64::from(inputs.tensors[&operand].at(index));
+    *result.last_mut().unwrap() +=
+        value(Operand::X, [1, 0, 0, 5, 5]) * value(Operand::W, [7, 0, 0, 2, 2]);
+    let message = judge(&inputs, &result).unwrap_err().to_string();
+    assert!(
+        message.starts_with("1 of 576 checked outputs are wrong; [1, 7, 5, 5] is"),
+        "{message}"
+    );
+}
+
+#[test]
+fn tf32_passes_only_on_request() {
+    let layer = LAYER.replace("convbfp16", "conv");
+    for (option, passes) in [("", false), ("--tf32", true)] {
+        let inputs = generate(&format!("{option} {layer}"), Data::Random);
+        let mut cut = inputs.clone();
+        for value in cut.tensors.values_mut().flat_map(|tensor| &mut tensor.block) {
+            *value = f32::from_bits(value.to_bits() & !0x1FFF);
+        }
+        assert_eq!(judge(&inputs, &convolution(&cut)).is_ok(), passes);
+    }
+}
+
+#[test]
+fn truncating_the_result_fails() {
+    let inputs = generate(LAYER, Data::Random);
+    let truncate = |&value: &f64| f64::from(f32::from_bits((value as f32).to_bits() & !0xFFFF));
+    judge(&inputs, &convolution(&inputs).iter().map(truncate).collect::<Vec<_>>()).unwrap_err();
+}
+
+#[test]
+fn a_nan_that_spreads_or_vanishes_fails() {
+    let inputs = generate(LAYER, Data::NonFinite);
+    let right = convolution(&inputs);
+    judge(&inputs, &right).unwrap();
+    for (finite, replacement) in [(true, f64::NAN), (false, 0.0)] {
+        let mut wrong = right.clone();
+        *wrong.iter_mut().find(|value| value.is_finite() == finite).unwrap() = replacement;
+        judge(&inputs, &wrong).unwrap_err();
+    }
+}
+
+#[test]
+fn a_huge_problem_is_sampled_from_its_first_output_to_its_last() {
+    let inputs = generate("conv -n 1 -c 2 -k 2 -H 60000 -W 60000 -p 1 -q 1 -F 1", Data::Integers);
+    assert!(inputs.tensors[&Operand::X].block.len() < 1 << 20);
+    let expected = Expected::new(&inputs);
+    assert!((4096..=8192).contains(&expected.count()));
+    let windows: Vec<_> = expected.windows().collect();
+    assert_eq!(windows[0].start, 0);
+    assert_eq!(windows[windows.len() - 1].end, inputs.problem.bytes(Operand::Y));
+    let corner = 4 * offset(&inputs.problem.view(Operand::Y), [0, 0, 0, 59999, 0]);
+    assert!(windows.iter().any(|window| window.contains(&corner)));
+}
