@@ -126,19 +126,16 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
   Feed<Config, InputShare<Config>, 0> feed(mosaic, args.inputs, strip.first, input_rows);
   Drain<Config> drain(args, strip);
   Convolver<Config> convolver;
-  RowCursor cursor(mosaic, strip.first);
 
   const auto staging = [](int step) {
     return Staging<Config::kPixelPitch>{Config::kStagingOffset +
                                         (step & 1) * Config::kStagingBytes};
   };
   const auto consume = [&](int step, int buffer) {
-    if (step >= Config::kRing) drain.store_row(staging(step - 1));
+    if (step >= Config::kRing) drain.store_row(staging(step - 1), step - Config::kRing);
     if (step == input_rows) return;
     convolver.rotate();
-    if (!(Config::kSkipsBlankRows && cursor.is_blank(mosaic, args.inputs)))
-      convolver.add_row(buffer);
-    cursor.advance(mosaic);
+    convolver.add_row(buffer);
     convolver.stage_oldest(staging(step));
   };
   stream_rows<Config>(input_rows + 1, [&] { convolver.load_weights(args); }, consume, feed);

@@ -111,13 +111,10 @@ TC_DEVICE void correlate(const RowStreamArguments& args) {
   Feed<Config, OutputShare<Config>, Config::kGradientOffset> gradients(mosaic, args.outputs,
                                                                        strip.first, strip.rows);
   Correlator<Config> correlator;
-  RowCursor cursor(mosaic, strip.first);
 
   const auto consume = [&](int, int buffer) {
     correlator.take_gradients(buffer);
-    if (!(Config::kSkipsBlankRows && cursor.is_blank(mosaic, args.inputs)))
-      correlator.add_row(buffer);
-    cursor.advance(mosaic);
+    correlator.add_row(buffer);
   };
   stream_rows<Config>(input_rows, [] {}, consume, inputs, gradients);
   correlator.store(args, strip.index);

@@ -12,9 +12,9 @@
 namespace tileconv::row_stream {
 
 // array[index], without moving the array out of registers.
-template <int kCount>
-TC_DEVICE int pick(const int (&array)[kCount], int index) {
-  int value = array[0];
+template <class Value, int kCount>
+TC_DEVICE Value pick(const Value (&array)[kCount], int index) {
+  Value value = array[0];
   TC_UNROLL
   for (int i = 1; i < kCount; ++i) value = i == index ? array[i] : value;
   return value;
@@ -29,6 +29,7 @@ struct Drain {
   const Strip<Config>& strip;
   Share share;
   RowCursor cursor;
+  const bool plain = is_plain(args.output);
   // The first (row of the strip, pass) that this thread has left to `repair`.
   static constexpr int kClean = 0x7fffffff;
   int first_tainted = kClean;
@@ -37,58 +38,51 @@ struct Drain {
       : args(args),
         strip(strip),
         share(args.mosaic, args.outputs),
-        cursor(args.mosaic, strip.first) {}
+        cursor(args.mosaic, args.outputs, strip.first) {}
 
-  TC_DEVICE void store_row(const Staging<Config::kPixelPitch>& staging) {
-    const i64 row = cursor.offset(args.outputs);
+  // Stores row `row` of the strip; rows come in order.
+  TC_DEVICE void store_row(const Staging<Config::kPixelPitch>& staging, int row) {
+    // Hands the sums of one pixel to `store`, if the pixel exists and they can be trusted.
+    const auto take = [&](int pass, int height, auto store) {
+      if (!cursor.reaches(args.outputs, height)) return;
+      f32 v[kChunk<T>];
+      staging.read(share.pixel_index(pass), share.chunk * kChunk<T>, v);
+      const f32 all = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+      if (!is_finite(all)) first_tainted = least(first_tainted, row * Share::kPasses + pass);
+      if (first_tainted == kClean) store(v);
+    };
     const int count = Config::kAligned ? kChunk<T> : share.count;
     const int vector = Config::kAligned ? kChunk<T> : args.outputs.vector;
-    if (is_plain(args.output)) {
-      T* const first = static_cast<T*>(args.output.data) + row;
+    if (plain) {
       TC_UNROLL
       for (int pass = 0; pass < Share::kPasses; ++pass) {
-        take(staging, pass, share.heights[pass], [&](f32(&values)[kChunk<T>]) {
-          store_chunk(first + share.offsets[pass], round_chunk<T>(values), count, vector);
+        take(pass, share.heights[pass], [&](f32(&values)[kChunk<T>]) {
+          T* const to = reinterpret_cast<T*>(cursor.pointer + share.offsets[pass]);
+          store_chunk(to, round_chunk<T>(values), count, vector);
         });
       }
     } else {
       TC_NO_UNROLL
       for (int pass = 0; pass < Share::kPasses; ++pass) {
-        take(staging, pass, pick(share.heights, pass), [&](f32(&values)[kChunk<T>]) {
-          store_channels<T>(args.output, row + pick(share.offsets, pass), share.channel, values,
-                            count, vector);
+        take(pass, pick(share.heights, pass), [&](f32(&values)[kChunk<T>]) {
+          const T* to = reinterpret_cast<T*>(cursor.pointer + pick(share.offsets, pass));
+          const i64 offset = to - static_cast<T*>(args.output.data);
+          store_channels<T>(args.output, offset, share.channel, values, count, vector);
         });
       }
     }
-    cursor.advance(args.mosaic);
-  }
-
-  // Hands the sums of one pixel to `store`, if the pixel exists and they can be trusted.
-  template <class Store>
-  TC_DEVICE void take(const Staging<Config::kPixelPitch>& staging, int pass, int height,
-                      Store store) {
-    if (!cursor.reaches(args.outputs, height)) return;
-    f32 values[kChunk<T>];
-    staging.read(share.pixel_index(pass), share.chunk * kChunk<T>, values);
-    const f32 all = ((values[0] + values[1]) + (values[2] + values[3])) +
-                    ((values[4] + values[5]) + (values[6] + values[7]));
-    const int item = (cursor.index(args.mosaic) - strip.first) * Share::kPasses + pass;
-    if (is_finite(all) && first_tainted == kClean) {
-      store(values);
-    } else {
-      first_tainted = least(first_tainted, item);
-    }
+    cursor.advance(args.outputs);
   }
 
   TC_DEVICE void repair() const {
     const Side& side = args.outputs;
     TC_NO_UNROLL
     for (int item = first_tainted; item < strip.rows * Share::kPasses; ++item) {
-      const RowCursor row(args.mosaic, strip.first + item / Share::kPasses);
+      int band = strip.first + item / Share::kPasses;
       Element pixel = share.locate(args.mosaic, side, item % Share::kPasses);
-      pixel.at[1] += row.height(side);
+      pixel.at[1] += take_digit(band, args.mosaic.pitch[0]) * side.row_step;
       bool real = share.takes_part(item % Share::kPasses) && pixel.outer < args.mosaic.across;
-      pixel.outer += row.band * args.mosaic.across;
+      pixel.outer += band * args.mosaic.across;
       i64 offset = pixel.outer * args.output.strides[0];
       TC_UNROLL
       for (int a = 0; a < 3; ++a) {

@@ -19,7 +19,6 @@ struct Feed {
   using T = typename Config::T;
   static constexpr int kWhole = kChunk<T>;
 
-  const Mosaic& mosaic;
   const Side& side;
   Share share;
   RowCursor cursor;
@@ -28,7 +27,10 @@ struct Feed {
   Chunk<T> held[Share::kPasses];
 
   TC_DEVICE Feed(const Mosaic& mosaic, const Side& side, int first, int rows)
-      : mosaic(mosaic), side(side), share(mosaic, side), cursor(mosaic, first), rows_left(rows) {}
+      : side(side),
+        share(mosaic, side),
+        cursor(mosaic, side, first),
+        rows_left(least(rows, mosaic.band_rows - first)) {}
 
   TC_DEVICE int address(int buffer, int pass) const {
     return buffer * Config::kBufferBytes + kOffset + share.pixel_index(pass) * Config::kPixelPitch +
@@ -37,13 +39,13 @@ struct Feed {
 
   // Starts the next row on its way to `buffer`.
   TC_DEVICE void start(int buffer) {
-    const T* row = static_cast<const T*>(side.data) + cursor.offset(side);
-    const bool wanted = rows_left-- > 0 && cursor.band < mosaic.bands;
+    const bool wanted = rows_left-- > 0;
     const auto each = [&](auto move) {
       TC_UNROLL
       for (int pass = 0; pass < Share::kPasses; ++pass) {
         const bool real = wanted && cursor.reaches(side, share.heights[pass]);
-        if (share.takes_part(pass)) move(pass, row + share.offsets[pass], real);
+        if (share.takes_part(pass))
+          move(pass, reinterpret_cast<const T*>(cursor.pointer + share.offsets[pass]), real);
       }
     };
     if constexpr (!kAsync<Config>) {
@@ -64,7 +66,7 @@ struct Feed {
         copy_narrow(address(buffer, pass), from, real ? share.count : 0);
       });
     }
-    cursor.advance(mosaic);
+    cursor.advance(side);
   }
 
   TC_DEVICE void copy_narrow(int to, const T* from, int count) const {

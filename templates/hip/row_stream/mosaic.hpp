@@ -14,6 +14,8 @@
 
 namespace tileconv::row_stream {
 
+constexpr int kElementBytes = 2;
+
 // One tile of one slice of channels. A block takes kSlices consecutive units, so that it stays full
 // whatever the number of channels is.
 template <class Config>
@@ -43,37 +45,28 @@ struct Strip {
   }
 };
 
-// Walks down the rows of the mosaic. The same in all lanes.
+// Walks down the rows of the mosaic, in one tensor. The same in all lanes.
 struct RowCursor {
-  int band, row;
+  // The top of the row, before the side's origin is added.
+  int height;
+  // Where the first image would have that top, in bytes.
+  u8* pointer;
 
-  TC_DEVICE RowCursor(const Mosaic& mosaic, int first) : band(first) {
-    row = take_digit(band, mosaic.pitch[0]);
+  TC_DEVICE RowCursor(const Mosaic& mosaic, const Side& side, int row) {
+    height = take_digit(row, mosaic.pitch[0]) * side.row_step;
+    pointer = static_cast<u8*>(side.data) + side.first_bytes + row * side.band_bytes +
+              i64(height) * side.strides[1] * kElementBytes;
   }
 
-  TC_DEVICE void advance(const Mosaic& mosaic) {
-    if (++row == int(mosaic.pitch[0].value)) row = 0, ++band;
-  }
-
-  TC_DEVICE int height(const Side& side) const { return row * side.row_step; }
-
-  TC_DEVICE int index(const Mosaic& mosaic) const {
-    return band * int(mosaic.pitch[0].value) + row;
+  TC_DEVICE void advance(const Side& side) {
+    const bool last = height == side.last_height;
+    height = last ? 0 : height + side.row_step;
+    pointer += last ? side.wrap_bytes : side.row_bytes;
   }
 
   // Whether a pixel whose height is `first` in the first row of a band is still inside its image.
   TC_DEVICE bool reaches(const Side& side, int first) const {
-    return within(first + height(side), side.extent[1]);
-  }
-
-  TC_DEVICE i64 offset(const Side& side) const {
-    return band * side.band_stride + height(side) * side.strides[1];
-  }
-
-  // Whether the row is padding in every image.
-  TC_DEVICE bool is_blank(const Mosaic& mosaic, const Side& side) const {
-    const int top = height(side) + side.origin[1];
-    return band >= mosaic.bands || top >= side.extent[1] || top + side.row_step <= 0;
+    return within(first + height, side.extent[1]);
   }
 };
 
@@ -90,8 +83,9 @@ struct RowShare {
   u32 chunk = thread_index() % kChunks, first_pixel = thread_index() / kChunks;
   // The chunk's first channel, and how many exist from there on.
   int channel, count;
-  // For each pixel, in the first row of a band.
-  int offsets[kPasses], heights[kPasses];
+  // For each pixel: its bytes from the cursor, and its height in the first row of a band.
+  u32 offsets[kPasses];
+  int heights[kPasses];
 
   TC_DEVICE RowShare(const Mosaic& mosaic, const Side& side) {
     const Unit<Config> unit(mosaic, chunk / kSliceChunks);
@@ -104,10 +98,10 @@ struct RowShare {
       const Element pixel = locate(mosaic, side, pass);
       const bool real = pixel.outer < mosaic.across && count > 0 && takes_part(pass) &&
                         within(pixel.at[0], side.extent[0]) && within(pixel.at[2], side.extent[2]);
-      offsets[pass] = !real ? 0
-                            : pixel.outer * side.image_stride + pixel.at[0] * side.strides[0] +
-                                  pixel.at[1] * side.strides[1] + pixel.at[2] * side.strides[2] +
-                                  channel;
+      const int offset = pixel.outer * side.image_stride + pixel.at[0] * side.strides[0] +
+                         (pixel.at[1] - side.origin[1]) * side.strides[1] +
+                         pixel.at[2] * side.strides[2] + channel;
+      offsets[pass] = real ? u32(offset) * kElementBytes : 0;
       heights[pass] = real ? pixel.at[1] : kOutside<int>;
     }
   }

@@ -1,5 +1,6 @@
 //! The legality rules and constants that every family has.
 
+use super::cost::LDS_BYTES_PER_CLOCK;
 use crate::arch::Instruction;
 use crate::args::StructType;
 use crate::kernel::{Constant, Entry, Value};
@@ -98,10 +99,13 @@ pub struct Footprint {
     pub lds_bytes: u32,
     /// Blocks that fit a compute unit; the compiler is told to leave registers for as many.
     pub resident_blocks: u32,
+    /// Registers of a lane that are expected to live in memory.
+    spilled: u32,
 }
 
 impl Footprint {
     /// Checks the block against the architecture; `registers` is the family's estimate for a lane.
+    /// A few spills are legal, since the estimate is rough; the cost model charges for them.
     pub fn new(
         instance: &Instance,
         arch: &Architecture,
@@ -118,19 +122,25 @@ impl Footprint {
         );
         let limit = arch.registers.min(arch.unit.registers / threads);
         require!(
-            registers <= limit.into(),
+            registers <= (limit + limit / 2).into(),
             "registers" [Field::Tile, Field::Wave],
-            "tile {tile} with wave {wave} needs about {registers} registers a lane, above {}'s \
+            "tile {tile} with wave {wave} needs about {registers} registers a lane, far above {}'s \
              {limit}; use a smaller tile or more waves", arch.name
         );
         let lds_bytes = lds_bytes as u32;
         let resident_blocks = arch.resident_blocks(threads, registers as u32, lds_bytes);
-        Ok(Self { threads, lds_bytes, resident_blocks })
+        let spilled = (registers as u32).saturating_sub(limit);
+        Ok(Self { threads, lds_bytes, resident_blocks, spilled })
+    }
+
+    /// What spills add to each step of a block's main loop: a store and a load of each.
+    pub fn spill_clocks(self) -> f64 {
+        f64::from(8 * self.spilled * self.threads) / LDS_BYTES_PER_CLOCK
     }
 
     /// The main entry point.
     pub fn entry(self, function: &'static str, arguments: StructType) -> Entry {
-        let Self { threads, lds_bytes, resident_blocks } = self;
+        let Self { threads, lds_bytes, resident_blocks, .. } = self;
         Entry { suffix: "", function, arguments, threads, resident_blocks, lds_bytes }
     }
 }

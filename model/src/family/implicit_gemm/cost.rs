@@ -65,12 +65,13 @@ fn step_cost(geometry: &Geometry<'_>, product: &Product<'_>, arch: &Architecture
             16.0
         };
 
-    let busy = overlapped([
-        f64::from(tile.volume()) / f64::from(geometry.mma.rate),
-        bytes(loaded + read) / LDS_BYTES_PER_CLOCK + lines,
-        bytes(loaded) / CACHE_BYTES_PER_CLOCK,
-        instructions / ISSUE_PER_CLOCK,
-    ]);
+    let busy = geometry.footprint.spill_clocks()
+        + overlapped([
+            f64::from(tile.volume()) / f64::from(geometry.mma.rate),
+            bytes(loaded + read) / LDS_BYTES_PER_CLOCK + lines,
+            bytes(loaded) / CACHE_BYTES_PER_CLOCK,
+            instructions / ISSUE_PER_CLOCK,
+        ]);
     let (in_flight, barriers) = match pipeline {
         Pipeline::Async => (geometry.stages - 1, 1.0),
         Pipeline::Compv4 => (1, 1.5),

@@ -18,9 +18,10 @@ kernel_struct! {
         /// Depth slices of the output.
         depth: Divisor,
         across: i32,
-        bands: i32,
-        tiles: i32,
+        /// Rows in all bands, and those of them that hold outputs.
+        band_rows: i32,
         rows: i32,
+        tiles: i32,
         strip_rows: i32,
     }
 }
@@ -30,7 +31,12 @@ kernel_struct! {
     /// of slice `d` is at `(d * depth_step + z * depth_tap_step + origin) / depth_divisor`.
     Side {
         data: Late<Pointer>,
-        band_stride: i64,
+        /// Bytes to the first row of the mosaic, and from a band to the next.
+        first_bytes: i64,
+        band_bytes: i64,
+        /// Bytes from a row to the next, within a band and from its last.
+        row_bytes: i64,
+        wrap_bytes: i64,
         depth_divisor: Divisor,
         image_stride: i32,
         strides: [i32; 3],
@@ -38,6 +44,7 @@ kernel_struct! {
         origin: [i32; 3],
         /// Rows of the tensor in one row of the mosaic.
         row_step: i32,
+        last_height: i32,
         depth_step: i32,
         depth_tap_step: i32,
         depth_taps: i32,
@@ -49,43 +56,50 @@ kernel_struct! {
 
 impl Side {
     fn inputs(images: &Images<'_>, layout: &Layout) -> Self {
-        let ([height, width], depth) = (images.spans, images.conv.axes[0]);
+        let depth = images.conv.axes[0];
+        let [height, width] = images.spans.map(|span| span.input_origin as i32);
         let (pad, dilation) = (depth.pad as i32, depth.dilation as i32);
         let (first, depth_step, depth_tap_step, divisor) = match images.conv.op {
             Op::BwdData => (pad, 1, -dilation, depth.stride),
             _ => (-pad, depth.stride as i32, dilation, 1),
         };
         Self {
-            origin: [first, height.input_origin as i32, width.input_origin as i32],
             depth_step,
             depth_tap_step,
             depth_taps: depth.filter as i32,
             depth_divisor: Divisor::new(divisor),
-            ..Self::new(images, layout, 0, images.geometry.stencil.input_step)
+            ..Self::new(images, layout, 0, [first, height, width])
         }
     }
 
     fn outputs(images: &Images<'_>, layout: &Layout) -> Self {
-        let [height, width] = images.spans;
-        Self {
-            origin: [0, height.output_origin as i32, width.output_origin as i32],
-            ..Self::new(images, layout, 1, images.geometry.stencil.output_step)
-        }
+        let [height, width] = images.spans.map(|span| span.output_origin as i32);
+        Self::new(images, layout, 1, [0, height, width])
     }
 
-    fn new(images: &Images<'_>, layout: &Layout, side: usize, step: [u32; 2]) -> Self {
-        let view = images.views[side];
+    fn new(images: &Images<'_>, layout: &Layout, side: usize, origin: [i32; 3]) -> Self {
+        let (view, stencil, height) =
+            (images.views[side], &images.geometry.stencil, images.spans[0]);
         let [image_stride, _, strides @ ..] = view.strides;
         let [_, channels, extent @ ..] = view.shape.map(|extent| extent as i32);
+        let row_step =
+            [stencil.input_step, stencil.output_step][side][0] as i32 * height.dilation as i32;
+        let last_height = (height.pitch as i32 - 1) * row_step;
+        let bytes = |elements: u64| (elements * u64::from(images.conv.dtype.bytes())) as i64;
+        let (band_bytes, line_bytes) = (bytes(layout.across * image_stride), bytes(strides[1]));
         Self {
             data: buffer(view),
-            band_stride: (layout.across * image_stride) as i64,
+            first_bytes: i64::from(origin[1]) * line_bytes,
+            band_bytes,
+            row_bytes: i64::from(row_step) * line_bytes,
+            wrap_bytes: band_bytes - i64::from(last_height) * line_bytes,
             depth_divisor: Divisor::new(1),
             image_stride: if layout.across > 1 { image_stride as i32 } else { 0 },
             strides: strides.map(|stride| stride as i32),
             extent,
-            origin: [0; 3],
-            row_step: step[0] as i32 * images.spans[0].dilation as i32,
+            origin,
+            row_step,
+            last_height,
             depth_step: 1,
             depth_tap_step: 0,
             depth_taps: 1,
@@ -163,7 +177,7 @@ impl RowStreamArguments {
                 dilation: images.spans.map(|span| Divisor::new(span.dilation)),
                 depth: Divisor::new(images.views[1].shape[2]),
                 across: layout.across as i32,
-                bands: layout.bands as i32,
+                band_rows: (layout.bands * images.spans[0].pitch) as i32,
                 tiles: layout.tiles as i32,
                 rows: layout.rows as i32,
                 strip_rows: layout.strip_rows as i32,

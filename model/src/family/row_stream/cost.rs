@@ -66,11 +66,8 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
     let row_bytes = |pixels: u32| f64::from(2 * pixels * tile.n);
     let (input, output) = (row_bytes(stencil.input_pixels), row_bytes(stencil.output_pixels));
 
-    let height = images.spans[0];
-    let live =
-        if geometry.skips_blank_rows() { height.outputs as f64 / height.pitch as f64 } else { 1.0 };
-    let products = live * f64::from(tile.m * tile.n) * f64::from(8 * stencil.weighted_terms);
-    let fragments = live * f64::from(tile.m * wave.n) * f64::from(stencil.terms.div_ceil(2) * 32);
+    let products = f64::from(tile.m * tile.n) * f64::from(8 * stencil.weighted_terms);
+    let fragments = f64::from(tile.m * wave.n) * f64::from(stencil.terms.div_ceil(2) * 32);
     let staged = if op == Op::BwdWeight { 2.0 } else { 4.0 } * output;
 
     let [input_vector, output_vector] = images.vectors.map(f64::from);
@@ -81,12 +78,13 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
         + (staged + fragments) / (8.0 * lanes)
         + multiplies;
 
-    let busy = overlapped([
-        products / f64::from(geometry.mma.rate),
-        (input + fragments + staged) / LDS_BYTES_PER_CLOCK + 4.0 * accesses,
-        (input + output) / CACHE_BYTES_PER_CLOCK,
-        instructions / ISSUE_PER_CLOCK,
-    ]);
+    let busy = geometry.footprint.spill_clocks()
+        + overlapped([
+            products / f64::from(geometry.mma.rate),
+            (input + fragments + staged) / LDS_BYTES_PER_CLOCK + 4.0 * accesses,
+            (input + output) / CACHE_BYTES_PER_CLOCK,
+            instructions / ISSUE_PER_CLOCK,
+        ]);
     let own = 300.0 + busy * (8.0 / f64::from(wave.volume())).max(1.0).sqrt();
     let alone = overlapped([own, MEMORY_LATENCY_CLOCKS / f64::from(geometry.stages - 1)]);
     BlockCost { busy, alone, resident: geometry.footprint.resident_blocks }

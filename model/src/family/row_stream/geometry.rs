@@ -140,11 +140,6 @@ impl<'a> Geometry<'a> {
         self.instance.tile.n / self.instance.tile.k
     }
 
-    /// Whether a row of padding skips its multiplies, which pays only if there are many.
-    pub fn skips_blank_rows(&self) -> bool {
-        self.stencil.window[0] > 1 && self.stencil.weighted_terms > 9
-    }
-
     pub fn constants(&self) -> Vec<Constant> {
         let (tile, stencil) = (self.instance.tile, &self.stencil);
         let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
@@ -163,7 +158,6 @@ impl<'a> Geometry<'a> {
             kRing: stencil.window[0],
             kShifts: stencil.window[1],
             kSlots: tile.m + stencil.window[1] - 1,
-            kSkipsBlankRows: self.skips_blank_rows(),
             kStages: self.stages,
             kAligned: self.aligned,
             kPixelPitch: self.pixel_pitch,
