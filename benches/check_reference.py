@@ -38,7 +38,12 @@ class Mode:
     def arguments(self) -> list[str]:
         fused = ["--bias", "--residual"] if self.activation != "identity" else []
         scalars = [f"--alpha={self.alpha}", f"--beta={self.beta}"]
-        return [*scalars, *fused, f"--activation={self.activation}", *self.command.split()]
+        return [
+            *scalars,
+            *fused,
+            f"--activation={self.activation}",
+            *self.command.split(),
+        ]
 
 
 SIZES = "-n 2 -c 6 -k 9 -g 3 -H 7 -W 8 -y 3 -x 2"
@@ -47,20 +52,36 @@ MODES = [
     Mode(f"conv {SIZES} -p 1 -q 2 -u 2 -v 1 -l 1 -j 3"),
     Mode(f"convfp16 {SIZES} -p 1 -q 1 -v 3 {LAST}"),
     Mode(f"convbfp16 {SIZES} -p 4 -l 2 -I NHWC"),
-    Mode(f"conv {SIZES} --spatial_dim 3 --in_d 5 --fil_d 2 --pad_d 1 --conv_stride_d 2"),
+    Mode(
+        f"conv {SIZES} --spatial_dim 3 --in_d 5 --fil_d 2 --pad_d 1 --conv_stride_d 2"
+    ),
     Mode("conv -n 2 -c 4 -k 8 -g 4 --spatial_dim 1 -W 9 -x 4 -q 3 --pad_after_w 0"),
     Mode(f"conv {SIZES} -m trans -p 1 -u 2 -v 3 -j 2 -Y 1 -X 2"),
     Mode(f"conv {SIZES} --in_strides 500,70,9,1 --out_strides 999,2,150,20"),
     Mode(f"conv {SIZES} -p 1 {LAST}", alpha=0.75, beta=-1.5),
     Mode(f"conv {SIZES} -m trans -u 2", beta=2.0, activation="relu"),
-    *(Mode(f"conv {SIZES}", alpha=2.0, activation=name) for name in list(ACTIVATIONS)[1:]),
+    *(
+        Mode(f"conv {SIZES}", alpha=2.0, activation=name)
+        for name in list(ACTIVATIONS)[1:]
+    ),
 ]
 
 
 def draw_inputs(problem: Problem) -> dict[str, torch.Tensor]:
     x, w, y = problem["x"], problem["w"], problem["y"]
-    shapes = {"x": x, "dx": x, "w": w, "dw": w, "y": y, "dy": y, "residual": y, "bias": y[1:2]}
-    return {name: torch.randn(s).to(DTYPES[problem["dtype"]]) for name, s in shapes.items()}
+    shapes = {
+        "x": x,
+        "dx": x,
+        "w": w,
+        "dw": w,
+        "y": y,
+        "dy": y,
+        "residual": y,
+        "bias": y[1:2],
+    }
+    return {
+        name: torch.randn(s).to(DTYPES[problem["dtype"]]) for name, s in shapes.items()
+    }
 
 
 def expect(
@@ -70,10 +91,14 @@ def expect(
     if problem["padding"] == problem["padding_after"]:
         result = convolve(problem, direction, t["x"], t["w"], t["dy"])
     else:
-        sides = zip(problem["padding"][::-1], problem["padding_after"][::-1], strict=True)
+        sides = zip(
+            problem["padding"][::-1], problem["padding_after"][::-1], strict=True
+        )
         pads = [pad for pair in sides for pad in pair]
         unpadded: Problem = {**problem, "padding": [0] * len(problem["padding"])}
-        result = convolve(unpadded, direction, functional.pad(t["x"], pads), t["w"], t["dy"])
+        result = convolve(
+            unpadded, direction, functional.pad(t["x"], pads), t["w"], t["dy"]
+        )
         if direction == "bwd_data":
             result = functional.pad(result, [-pad for pad in pads])
     result = mode.alpha * result + mode.beta * t[OUTPUTS[direction]]
@@ -104,11 +129,15 @@ def check(mode: Mode, program: Path, options: list[str], folder: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tileconv", type=Path, default=DEFAULT_TILECONV, help="the command")
+    parser.add_argument(
+        "--tileconv", type=Path, default=DEFAULT_TILECONV, help="the command"
+    )
     arguments, options = parser.parse_known_args()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
-        passed = [check(mode, arguments.tileconv, options, Path(folder)) for mode in MODES]
+        passed = [
+            check(mode, arguments.tileconv, options, Path(folder)) for mode in MODES
+        ]
     return 0 if all(passed) else 1
 
 

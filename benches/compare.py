@@ -81,18 +81,32 @@ def measure_ceilings() -> Ceilings:
     return Ceilings(2 * source.nbytes / copy_us, len(matrix) ** 3 / product_us)
 
 
-def peer_times(problem: Problem, directions: Iterable[str], last: bool) -> dict[str, float]:
+def peer_times(
+    problem: Problem, directions: Iterable[str], last: bool
+) -> dict[str, float]:
     """PyTorch's time in each direction, with channels last or first."""
 
     def draw(shape: list[int]) -> torch.Tensor:
         stored = [shape[0], *shape[2:], shape[1]] if last else shape
-        values = torch.empty(stored, device="cuda", dtype=DTYPES[problem["dtype"]]).uniform_(-1, 1)
+        values = torch.empty(
+            stored, device="cuda", dtype=DTYPES[problem["dtype"]]
+        ).uniform_(-1, 1)
         return values.movedim(-1, 1) if last else values
 
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = problem["tf32"]
-    count = min(MOST_SETS, max(FEWEST_SETS, -(-ROTATED_BYTES // max(1, problem["bytes"]))))
-    sets = [(draw(problem["x"]), draw(problem["w"]), draw(problem["y"])) for _ in range(count)]
-    return {d: graph_us([partial(convolve, problem, d, *s) for s in sets]) for d in directions}
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = problem[
+        "tf32"
+    ]
+    count = min(
+        MOST_SETS, max(FEWEST_SETS, -(-ROTATED_BYTES // max(1, problem["bytes"])))
+    )
+    sets = [
+        (draw(problem["x"]), draw(problem["w"]), draw(problem["y"]))
+        for _ in range(count)
+    ]
+    return {
+        d: graph_us([partial(convolve, problem, d, *s) for s in sets])
+        for d in directions
+    }
 
 
 def compare_line(
@@ -105,7 +119,9 @@ def compare_line(
     directions = [record["direction"] for record in records]
     times = {last: peer_times(problem, directions, last) for last in layouts}
     for record in records:
-        peer_us, last = min((times[last][record["direction"]], last) for last in layouts)
+        peer_us, last = min(
+            (times[last][record["direction"]], last) for last in layouts
+        )
         yield Row(
             file=path.stem,
             line=record["line"],
@@ -129,7 +145,10 @@ def cell(value: object) -> str:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print()
     for row in [header, ["---"] * len(header), *rows]:
-        texts = (f"{v:.2f}" if isinstance(v, float) else str(v).replace("|", r"\|") for v in row)
+        texts = (
+            f"{v:.2f}" if isinstance(v, float) else str(v).replace("|", r"\|")
+            for v in row
+        )
         print("|", " | ".join(texts), "|")
 
 
@@ -137,31 +156,60 @@ def print_summary(rows: list[Row]) -> None:
     def means(name: str, part: list[Row]) -> list[object]:
         speedup = statistics.geometric_mean(row.speedup for row in part)
         ours = statistics.geometric_mean(row.tileconv_us / row.floor_us for row in part)
-        return [name, len(part), speedup, min(row.speedup for row in part), ours, ours * speedup]
+        return [
+            name,
+            len(part),
+            speedup,
+            min(row.speedup for row in part),
+            ours,
+            ours * speedup,
+        ]
 
     parts: dict[str, list[Row]] = {}
     for name, row in [*((r.file, r) for r in rows), *((r.direction, r) for r in rows)]:
         parts.setdefault(name, []).append(row)
     print_table(
-        ["geometric mean of", "cases", "speedup", "worst", "tileconv / floor", "PyTorch / floor"],
+        [
+            "geometric mean of",
+            "cases",
+            "speedup",
+            "worst",
+            "tileconv / floor",
+            "PyTorch / floor",
+        ],
         [means(name, part) for name, part in [*parts.items(), ("all", rows)]],
     )
     worst = sorted(rows, key=lambda row: row.speedup)[:WORST_CASES]
     print_table(
-        ["worst cases", "line", "", "direction", "tileconv us", "PyTorch us", "floor us", "speedup"],
+        [
+            "worst cases",
+            "line",
+            "",
+            "direction",
+            "tileconv us",
+            "PyTorch us",
+            "floor us",
+            "speedup",
+        ],
         [astuple(row)[:8] for row in worst],
     )
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, help="files of MIOpenDriver commands")
-    parser.add_argument("--tileconv", type=Path, default=DEFAULT_TILECONV, help="the command")
+    parser.add_argument(
+        "files", nargs="+", type=Path, help="files of MIOpenDriver commands"
+    )
+    parser.add_argument(
+        "--tileconv", type=Path, default=DEFAULT_TILECONV, help="the command"
+    )
     parser.add_argument("--bundle", help="take the instances from this bundle")
     parser.add_argument("--direction", help="only these: fwd, bwd_data, bwd_weight")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument(
-        "--same-layout", action="store_true", help="time PyTorch only in the problem's layout"
+        "--same-layout",
+        action="store_true",
+        help="time PyTorch only in the problem's layout",
     )
     return parser.parse_args()
 
@@ -183,12 +231,18 @@ def main() -> int:
     output.writerow(field.name for field in fields(Row))
     for path in arguments.files:
         torch.cuda.empty_cache()
-        records = tileconv(arguments.tileconv, ["bench", *options, f"--problems={path}"])
-        failures += [f"{path}:{r['line']}: {r['error']}" for r in records if not r["ok"]]
+        records = tileconv(
+            arguments.tileconv, ["bench", *options, f"--problems={path}"]
+        )
+        failures += [
+            f"{path}:{r['line']}: {r['error']}" for r in records if not r["ok"]
+        ]
         timed = (record for record in records if record["ok"] and record["time_us"] > 0)
         for line, group in groupby(timed, key=lambda record: record["line"]):
             try:
-                new = list(compare_line(path, list(group), ceilings, arguments.same_layout))
+                new = list(
+                    compare_line(path, list(group), ceilings, arguments.same_layout)
+                )
             except RuntimeError as error:
                 failures.append(f"{path}:{line}: {error}")
                 continue

@@ -66,6 +66,8 @@ def convolve(
         result = torch.ops.aten.convolution(x, w, None, *geometry)
     else:
         wanted = [direction == "bwd_data", direction == "bwd_weight", False]
-        gradients = torch.ops.aten.convolution_backward(dy, x, w, None, *geometry, wanted)
+        gradients = torch.ops.aten.convolution_backward(
+            dy, x, w, None, *geometry, wanted
+        )
         result = gradients[wanted.index(True)]
     return result

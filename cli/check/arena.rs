@@ -131,3 +131,30 @@ pub fn repeat(buffer: &Buffer, block: &[u8]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use tileconv::{DeviceSpec, Op};
+
+    use super::*;
+    use crate::case::Extras;
+    use crate::check::Data;
+    use crate::driver::read_lines;
+
+    #[test]
+    fn a_byte_written_beside_any_buffer_is_found() -> Result<()> {
+        let spec = read_lines("conv -n 1").remove(0).spec?;
+        let case = Case::new(&spec, Op::Forward, Extras { misalign: true, ..Extras::default() })?;
+        let inputs = Inputs::generate(&case.problem, case.scalars(), Data::Random, 0);
+        let arena = Arena::new(&Device::open(DeviceSpec::host())?, &case, &inputs, 512)?;
+        let used = arena.workspace.slice(0, 256)?;
+        for place in arena.tensors.values().chain([&used]).map(|buffer| arena.place(buffer)) {
+            for stray in [place.start - 1, place.end] {
+                arena.check_guards(used.len())?;
+                arena.memory.slice(stray, 1)?.fill(0)?;
+                assert!(arena.check_guards(used.len()).is_err());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,6 +1,15 @@
-//! The command's tests, in one program so that they link once.
+//! The tests of the command, in one program so that they link once.
 
+mod build;
+mod code_objects;
+mod commands;
+mod conformance;
+mod corpus;
 mod driver;
+mod expand;
+mod folder;
+mod harness;
 mod properties;
 mod reference;
 mod support;
+mod tensor_files;

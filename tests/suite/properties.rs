@@ -9,7 +9,7 @@ use tileconv_cli::check::{Data, Inputs};
 use tileconv_cli::driver::{AxisSpec, Placement, Spec, read_lines};
 
 use crate::reference::convolution;
-use crate::support::spec;
+use crate::support::{check_all_instances, host, spec};
 
 fn random_spec(rng: &mut Rng) -> Spec {
     let (groups, transposed) = (rng.u64(1..=3), rng.u8(..4) == 0);
@@ -79,7 +79,23 @@ fn the_three_directions_of_the_reference_agree() {
 }
 
 #[test]
-fn extreme_flags_give_an_error_or_a_problem() {
+fn every_problem_is_served_and_right_with_or_without_workspace() {
+    let dispatcher = host();
+    for (number, spec) in random_specs(60).enumerate() {
+        let workspace_limit = (number % 2 == 0).then_some(0);
+        let extras = Extras { workspace_limit, misalign: number % 3 == 0, ..Extras::default() };
+        for &op in &spec.ops {
+            check_all_instances(
+                &dispatcher,
+                &Case::new(&spec, op, extras).unwrap(),
+                Data::Integers,
+            );
+        }
+    }
+}
+
+#[test]
+fn extreme_flags_give_an_error_or_a_ranking() {
     let flags = "-n -c -k -g -H -W -y -x -p -q -u -v -l -j -Y -X -_ -F --pad_after_h --in_strides";
     let flags: Vec<_> = flags.split(' ').collect();
     let values = [0, 1, 2, 3, 1 << 31, 1 << 32, 1 << 37, 1 << 63, u64::MAX];
@@ -92,6 +108,12 @@ fn extreme_flags_give_an_error_or_a_problem() {
         }
     }
     let specs = read_lines(&text).into_iter().filter_map(|line| line.spec.ok());
-    let valid = specs.filter(|spec| Case::new(spec, spec.ops[0], Extras::default()).is_ok());
-    assert!((100..1900).contains(&valid.count()));
+    let (dispatcher, mut served) = (host(), 0);
+    for spec in specs {
+        for case in spec.ops.iter().filter_map(|&op| Case::new(&spec, op, Extras::default()).ok()) {
+            served +=
+                usize::from(dispatcher.rank(&case.problem, &case.options(None)).best().is_ok());
+        }
+    }
+    assert!((300..5700).contains(&served), "{served} of 6000");
 }

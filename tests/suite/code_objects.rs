@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tileconv_codegen::Toolchain;
 
-use crate::{Folder, SMALL, has, skip};
+use crate::folder::{Folder, SMALL, has, skip};
 
 const DISASSEMBLER: &str = "llvm-objdump-22";
 

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::{Folder, SMALL, assert_contains};
+use crate::folder::{Folder, SMALL, assert_contains};
 
 #[test]
 fn json_has_one_object_for_each_instance_and_architecture() {

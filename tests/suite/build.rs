@@ -1,10 +1,10 @@
 use std::fs;
 use std::path::Path;
 
+use tileconv::model::arch::BUILTIN_FILE;
 use tileconv_codegen::Toolchain;
-use tileconv_model::arch::BUILTIN_FILE;
 
-use crate::{Folder, SMALL, assert_contains, failure, has};
+use crate::folder::{Folder, SMALL, assert_contains, failure, has};
 
 const BUILD: &str = "build sets.yaml --arch host --out out";
 

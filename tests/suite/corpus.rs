@@ -1,0 +1,47 @@
+//! Every known problem gets a plan on every kind of GPU.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use rayon::prelude::*;
+use tileconv_cli::case::{Case, Extras};
+use tileconv_cli::driver::read_lines;
+use tileconv_codegen::Selection;
+
+use crate::conformance::declared;
+use crate::folder::notify_skip;
+
+fn assert_planned(paths: impl IntoIterator<Item = PathBuf>) {
+    let mut cases = Vec::new();
+    for path in paths {
+        for line in read_lines(&fs::read_to_string(path).unwrap()) {
+            let spec = line.spec.unwrap();
+            cases.extend(
+                spec.ops.iter().map(|&op| Case::new(&spec, op, Extras::default()).unwrap()),
+            );
+        }
+    }
+    assert!(cases.len() >= 153);
+    for arch in ["gfx942", "gfx1201", "sm_90a"] {
+        let Selection { target, expansion } = declared(arch);
+        cases.par_iter().for_each(|case| {
+            let mut instances = expansion.instances.iter().map(|declared| &declared.instance);
+            let is_served = instances.any(|i| case.rank([i], &target.arch, None).best().is_ok());
+            assert!(is_served, "nothing on {arch} serves {case}");
+        });
+    }
+}
+
+#[test]
+fn the_benchmark_suite_is_planned() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/workloads");
+    assert_planned(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+}
+
+#[test]
+fn the_corpus_is_planned() {
+    let Some(root) = env::var_os("TILECONV_REFERENCE_DATA").map(PathBuf::from) else {
+        return notify_skip("TILECONV_REFERENCE_DATA is not set");
+    };
+    assert_planned(["corpus/miopen-problems.txt", "corpus/reported.txt"].map(|f| root.join(f)));
+}
