@@ -107,7 +107,7 @@ fn describe(launch: &KernelLaunch, code_object: Option<&Path>) -> Value {
 fn summary(candidate: &Candidate<'_>, launches: &[KernelLaunch], verbose: bool) -> Result<String> {
     let (time, workspace) = (candidate.schedule.estimate_us, candidate.schedule.workspace.bytes());
     let mut text = format!("about {time:.1} us, {workspace} bytes of workspace");
-    for KernelLaunch { symbol, grid, block, lds_bytes, arguments } in launches {
+    for KernelLaunch { symbol, grid, block, lds_bytes, arguments, .. } in launches {
         let (suffix, threads) = (&symbol[candidate.name.len()..], block[0]);
         write!(
             text,

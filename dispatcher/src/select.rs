@@ -38,6 +38,7 @@ impl Candidate<'_> {
             grid: launch.grid,
             block: [launch.threads, 1, 1],
             lds_bytes: launch.lds_bytes,
+            starts_early: launch.starts_early,
             arguments: launch.arguments.pack(),
         });
         launches.collect()
@@ -55,6 +56,8 @@ pub struct KernelLaunch {
     pub block: [u32; 3],
     /// Dynamic LDS.
     pub lds_bytes: u32,
+    /// Whether the kernel waits for earlier launches itself, so that a driver may start it early.
+    pub starts_early: bool,
     /// The kernel's parameter. Its pointers, alpha and beta are unbound.
     pub arguments: KernelArguments,
 }

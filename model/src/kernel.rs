@@ -73,4 +73,7 @@ pub struct Entry {
     pub resident_blocks: u32,
     /// The LDS of a block, all of it dynamic.
     pub lds_bytes: u32,
+    /// Whether it calls `await_earlier_launches` before it touches memory, and so may start while
+    /// the launch before it drains.
+    pub starts_early: bool,
 }

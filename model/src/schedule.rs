@@ -37,6 +37,8 @@ pub struct Launch {
     pub threads: u32,
     /// Dynamic LDS.
     pub lds_bytes: u32,
+    /// See [`Entry::starts_early`].
+    pub starts_early: bool,
     /// The parameter, not yet packed: most schedules lose the ranking.
     pub arguments: Box<dyn KernelStruct>,
 }
@@ -59,6 +61,7 @@ impl Launch {
             grid: [blocks.min(row) as u32, blocks.div_ceil(row) as u32, 1],
             threads: entry.threads,
             lds_bytes: entry.lds_bytes,
+            starts_early: entry.starts_early,
             arguments: Box::new(arguments),
         })
     }

@@ -63,6 +63,7 @@ fn hip_file_matches_its_golden_file() {
         threads: 256,
         resident_blocks: 2,
         lds_bytes: 0,
+        starts_early: false,
     };
     let kernel = Kernel {
         header: "family/kernel.hpp",

@@ -33,6 +33,7 @@ pub fn launch(symbol: &str, [columns, rows]: [u32; 2], threads: u32) -> KernelLa
         grid: [columns, rows, 1],
         block: [threads, 1, 1],
         lds_bytes: 1024,
+        starts_early: false,
         arguments: Default::default(),
     }
 }

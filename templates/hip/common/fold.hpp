@@ -30,6 +30,8 @@ TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
     return total;
   };
 
+  admit_next_launch();
+  await_earlier_launches();
   constexpr int kInFlight = 8;
   f32 share = 0;
   TC_NO_UNROLL

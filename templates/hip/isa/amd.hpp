@@ -23,6 +23,10 @@ TC_DEVICE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
+// Launches on a stream never overlap.
+TC_DEVICE void await_earlier_launches() {}
+TC_DEVICE void admit_next_launch() {}
+
 template <int kLevel>
 TC_DEVICE void set_priority() {
   __builtin_amdgcn_s_setprio(kLevel);

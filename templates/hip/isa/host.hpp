@@ -58,6 +58,8 @@ inline void collective(void (*op)(void* const*), void* operand) {
   running = self;
 }
 
+inline void await_earlier_launches() {}
+inline void admit_next_launch() {}
 template <int kLevel>
 inline void set_priority() {}
 inline void pin_order() {}

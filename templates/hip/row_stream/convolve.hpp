@@ -9,8 +9,7 @@
 #pragma once
 
 #include "row_stream/drain.hpp"
-#include "row_stream/feed.hpp"
-#include "row_stream/taps.hpp"
+#include "row_stream/weights.hpp"
 
 namespace tileconv::row_stream {
 
@@ -28,45 +27,8 @@ struct Convolver {
     Sums<Mma> sums[kPlanes][kRows][kColumns];
   };
 
-  Wave<Config> wave;
-  FragmentB<Mma, T> weights[kRing][kPlanes][Term::kPairs][kColumns] = {};
+  Weights<Config> weights;
   Entry ring[kRing] = {};
-
-  // A weight that does not exist is read from offset 0 and masked, which takes no branch.
-  TC_DEVICE void load_weights(const RowStreamArguments& args) {
-    const Filter& filter = args.filter;
-    TC_UNROLL
-    for (int j = 0; j < kColumns; ++j) {
-      const OutputChannel<Config> output(args, wave, j * Mma::kN + Mma::b(lane_index(), 0).row);
-      TC_UNROLL
-      for (int index = 0; index < Term::kPairs * Mma::kB / 2; ++index) {
-        const int pair = index / (Mma::kB / 2), word = index % (Mma::kB / 2);
-        const u32 k = Mma::b(lane_index(), 2 * word).column;
-        const Term term(2 * pair + k / kTermChannels);
-        const u16* halves[2];
-        u32 mask = 0;
-        TC_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          const int input = term.channel + k % kTermChannels + half;
-          const bool real = output.has_input(input);
-          halves[half] = static_cast<const u16*>(filter.data) +
-                         (real ? output.weight_offset(filter, input) : 0);
-          mask |= real ? 0xffffu << 16 * half : 0;
-        }
-        TC_UNROLL
-        for (int use = 0; use < kRing * kPlanes; ++use) {
-          const int age = use / kPlanes, plane = use % kPlanes;
-          if (!term.exists(age, plane)) continue;
-          const int r = term.filter_row(age, plane, filter.last_shift[0]);
-          const int s = term.filter_column(plane, filter.last_shift[1]);
-          const bool real = has_tap(filter, term.depth, r, s);
-          const int tap = real ? tap_offset(filter, term.depth, r, s) : 0;
-          weights[age][plane][pair][j].words[word] =
-              (halves[0][tap] | u32(halves[1][tap]) << 16) & (real ? mask : 0);
-        }
-      }
-    }
-  }
 
   // Ages the ring by a row. Followed by a multiply this costs nothing: it names another
   // destination.
@@ -76,7 +38,7 @@ struct Convolver {
     ring[0] = {};
   }
 
-  TC_DEVICE void add_row(int buffer) {
+  TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
     TC_UNROLL
     for (int pair = 0; pair < Term::kPairs; ++pair) {
       TC_UNROLL
@@ -92,9 +54,9 @@ struct Convolver {
           for (int j = 0; j < kColumns; ++j) {
             Sums<Mma>& sums = ring[age].sums[plane][i][j];
             if (Term(2 * pair + 1).exists(age, plane)) {
-              multiply(Mma{}, sums, inputs, weights[age][plane][pair][j]);
+              multiply(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
             } else if (Term(2 * pair).exists(age, plane)) {
-              multiply_first_half(Mma{}, sums, inputs, weights[age][plane][pair][j]);
+              multiply_first_half(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
             }
           }
         }
@@ -102,7 +64,8 @@ struct Convolver {
     }
   }
 
-  TC_DEVICE void stage_oldest(const Staging<Config::kPixelPitch>& staging) const {
+  TC_DEVICE void stage_oldest(const Wave<Config>& wave,
+                              const Staging<Config::kPixelPitch>& staging) const {
     TC_UNROLL
     for (int plane = 0; plane < kPlanes; ++plane) {
       TC_UNROLL
@@ -125,7 +88,7 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
   const int input_rows = strip.rows + Config::kRing - 1;
   Feed<Config, InputShare<Config>, 0> feed(mosaic, args.inputs, strip.first, input_rows);
   Drain<Config> drain(args, strip);
-  Convolver<Config> convolver;
+  Convolver<Config> turns[Config::kTurns];
 
   const auto staging = [](int step) {
     return Staging<Config::kPixelPitch>{Config::kStagingOffset +
@@ -134,11 +97,30 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
   const auto consume = [&](int step, int buffer) {
     if (step >= Config::kRing) drain.store_row(staging(step - 1), step - Config::kRing);
     if (step == input_rows) return;
-    convolver.rotate();
-    convolver.add_row(buffer);
-    convolver.stage_oldest(staging(step));
+    TC_UNROLL
+    for (int turn = 0; turn < Config::kTurns; ++turn) {
+      turns[turn].rotate();
+      turns[turn].add_row(Wave<Config>(turn), buffer);
+    }
+    TC_UNROLL
+    for (int turn = 0; turn < Config::kTurns; ++turn) {
+      turns[turn].stage_oldest(Wave<Config>(turn), staging(step));
+    }
   };
-  stream_rows<Config>(input_rows + 1, [&] { convolver.load_weights(args); }, consume, feed);
+  const auto load_weights = [&] {
+    if constexpr (Config::kWholeGroups) await_row<Config>();  // they travel with the first row
+    TC_UNROLL
+    for (int turn = 0; turn < Config::kTurns; ++turn) {
+      if constexpr (Config::kWholeGroups) {
+        turns[turn].weights.read(Wave<Config>(turn));
+      } else {
+        turns[turn].weights.gather(args, Wave<Config>(turn));
+      }
+    }
+  };
+  await_earlier_launches();
+  if constexpr (Config::kWholeGroups) Weights<Config>::copy(args);
+  stream_rows<Config>(input_rows + 1, load_weights, consume, feed);
   drain.repair();
 }
 

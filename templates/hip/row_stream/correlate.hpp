@@ -28,18 +28,19 @@ struct Correlator {
     FragmentB<Mma, T> fragments[kDepth][kColumns];
   };
 
-  Wave<Config> wave;
   Gradients ring[kRing] = {};
   Sums<Mma> sums[kRing][kPairs][kColumns] = {};
 
-  TC_DEVICE int pair(int own) const { return own * Config::kWavesK + wave.share; }
+  TC_DEVICE int pair(const Wave<Config>& wave, int own) const {
+    return own * Config::kWavesK + wave.share;
+  }
 
   // Whether any wave has a use for its own-th pair at this age.
   static TC_DEVICE constexpr bool is_needed(int own, int age) {
     return Term(2 * own * Config::kWavesK).exists(age, 0);
   }
 
-  TC_DEVICE void take_gradients(int buffer) {
+  TC_DEVICE void take_gradients(const Wave<Config>& wave, int buffer) {
     TC_UNROLL
     for (int age = kRing - 1; age > 0; --age) ring[age] = ring[age - 1];
     TC_UNROLL
@@ -51,14 +52,14 @@ struct Correlator {
     }
   }
 
-  TC_DEVICE void add_row(int buffer) {
+  TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
     TC_UNROLL
     for (int d = 0; d < kDepth; ++d) {
       TC_UNROLL
       for (int own = 0; own < kPairs; ++own) {
         const auto inputs = load_a<Mma, T, true>([&](u32 m, u32 k) {
           return buffer + wave.input_offset() + (d * Mma::kK + k) * Config::kPixelPitch +
-                 Term::pair_offset(pair(own), m);
+                 Term::pair_offset(pair(wave, own), m);
         });
         TC_UNROLL
         for (int age = 0; age < kRing; ++age) {
@@ -73,7 +74,7 @@ struct Correlator {
   }
 
   // Writes the sums that join two channels of one group under a tap of the real filter.
-  TC_DEVICE void store(const RowStreamArguments& args, int strip) const {
+  TC_DEVICE void store(const RowStreamArguments& args, const Wave<Config>& wave, int strip) const {
     const int tile = Unit<Config>(args.mosaic, wave.slice()).tile;
     if (tile >= args.mosaic.tiles) return;
     f32* const part = partial_sums(args.output, strip * args.mosaic.tiles + tile);
@@ -81,10 +82,10 @@ struct Correlator {
     for (int index = 0; index < kColumns * Mma::kD; ++index) {
       const int j = index / Mma::kD, e = index % Mma::kD;
       const Place place = Mma::d(lane_index(), e);
-      const OutputChannel<Config> output(args, wave, j * Mma::kN + place.column);
+      const OutputChannel<Config> output(args, wave.channel + j * Mma::kN + place.column);
       TC_UNROLL
       for (int own = 0; own < kPairs; ++own) {
-        const Term term(2 * pair(own) + u32(place.row) / kTermChannels);
+        const Term term(2 * pair(wave, own) + u32(place.row) / kTermChannels);
         const int input = term.channel + u32(place.row) % kTermChannels;
         f32* const first = part + output.weight_offset(args.filter, input);
         TC_UNROLL
@@ -110,14 +111,21 @@ TC_DEVICE void correlate(const RowStreamArguments& args) {
   Feed<Config, InputShare<Config>, 0> inputs(mosaic, args.inputs, strip.first, input_rows);
   Feed<Config, OutputShare<Config>, Config::kGradientOffset> gradients(mosaic, args.outputs,
                                                                        strip.first, strip.rows);
-  Correlator<Config> correlator;
+  Correlator<Config> turns[Config::kTurns];
 
   const auto consume = [&](int, int buffer) {
-    correlator.take_gradients(buffer);
-    correlator.add_row(buffer);
+    TC_UNROLL
+    for (int turn = 0; turn < Config::kTurns; ++turn) {
+      turns[turn].take_gradients(Wave<Config>(turn), buffer);
+      turns[turn].add_row(Wave<Config>(turn), buffer);
+    }
   };
+  await_earlier_launches();
   stream_rows<Config>(input_rows, [] {}, consume, inputs, gradients);
-  correlator.store(args, strip.index);
+  TC_UNROLL
+  for (int turn = 0; turn < Config::kTurns; ++turn) {
+    turns[turn].store(args, Wave<Config>(turn), strip.index);
+  }
 }
 
 }  // namespace tileconv::row_stream

@@ -94,6 +94,13 @@ struct Feed {
   }
 };
 
+// Waits until the oldest row in flight has landed for the whole block.
+template <class Config>
+TC_DEVICE void await_row() {
+  if constexpr (kAsync<Config>) wait_copies<Config::kStages - 2>();
+  barrier();
+}
+
 // Calls `prepare()` while the first rows are in flight, then `consume(step, LDS offset)` for each
 // row.
 //
@@ -114,14 +121,14 @@ TC_DEVICE void stream_rows(int steps, Prepare prepare, Consume consume, Feeds&..
   int spare = kAhead;
   TC_NO_UNROLL
   for (int step = 0; step < steps; ++step) {
-    if constexpr (kAsync<Config>) wait_copies<kAhead - 1>();
-    barrier();
+    await_row<Config>();
     start(spare);
     const int ready = spare == kAhead ? 0 : spare + 1;
     consume(step, ready * Config::kBufferBytes);
     (feeds.finish(spare), ...);
     spare = ready;
   }
+  admit_next_launch();
   if constexpr (kAsync<Config>) wait_copies<0>();
 }
 

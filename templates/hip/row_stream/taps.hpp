@@ -63,18 +63,22 @@ struct Term {
   }
 };
 
-// A wave's place in its block.
+// A wave's place in its block. A wave whose channels span several slices is kTurns of these.
 template <class Config>
 struct Wave {
   using Mma = typename Config::Mma;
-  static constexpr int kChannels = Config::kSlices * Config::kWidth / Config::kWavesN;
+  static constexpr int kAcross = Config::kWavesN * Config::kTurns;
+  static constexpr int kChannels = Config::kSlices * Config::kWidth / kAcross;
   static constexpr int kColumns = kChannels / Mma::kN;
   static constexpr int kPositions = Config::kPositions / Config::kWavesM;
 
   // Its first output channel and position in the block's tile, and its share of the terms.
-  u32 channel = u32(wave_index()) % Config::kWavesN * kChannels;
+  u32 channel;
   u32 position = u32(wave_index()) / Config::kWavesN % Config::kWavesM * kPositions;
   u32 share = u32(wave_index()) / (Config::kWavesN * Config::kWavesM) % Config::kWavesK;
+
+  TC_DEVICE explicit Wave(int turn)
+      : channel((u32(wave_index()) % Config::kWavesN * Config::kTurns + turn) * kChannels) {}
 
   TC_DEVICE u32 slice() const { return channel / Config::kWidth; }
 
@@ -84,16 +88,16 @@ struct Wave {
   }
 };
 
-// One output channel of a wave, and which of the slice's inputs belong to its group. The weights of
-// all other inputs are zeros, which makes the slice's matrix block-diagonal.
+// One output channel of a block, and which of the slice's inputs belong to its group. The weights
+// of all other inputs are zeros, which makes the slice's matrix block-diagonal.
 template <class Config>
 struct OutputChannel {
   int group, in_group;
   int first_input, inputs;
 
-  TC_DEVICE OutputChannel(const RowStreamArguments& args, const Wave<Config>& wave, int n) {
-    const Unit<Config> unit(args.mosaic, wave.slice());
-    const int in_bundle = unit.skipped + wave.channel % Config::kWidth + n;
+  TC_DEVICE OutputChannel(const RowStreamArguments& args, u32 in_tile) {
+    const Unit<Config> unit(args.mosaic, in_tile / Config::kWidth);
+    const int in_bundle = unit.skipped + in_tile % Config::kWidth;
     const int channel = unit.bundle * args.outputs.bundle_channels + in_bundle;
     const bool real = in_bundle < args.outputs.bundle_channels && channel < args.outputs.channels;
     group = real ? channel : 0;

@@ -37,6 +37,8 @@ fn check(call: &'static str, status: CUresult) -> Result<()> {
 pub(super) struct Cuda {
     device: sys::CUdevice,
     context: Handle,
+    /// Whether it has programmatic dependent launch, which came with Hopper.
+    starts_early: bool,
 }
 
 impl Cuda {
@@ -62,7 +64,10 @@ impl Cuda {
     pub fn open(ordinal: u32) -> Result<Self> {
         let device = output(|device| cuda!(cuDeviceGet(device, ordinal.cast_signed())))?;
         let context = created(|context| cuda!(cuDevicePrimaryCtxRetain(context, device)))?;
-        Ok(Self { device, context })
+        let mut gpu = Self { device, context, starts_early: false };
+        gpu.starts_early =
+            gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9;
+        Ok(gpu)
     }
 
     fn attribute(&self, attribute: Attribute) -> Result<u32> {
@@ -158,19 +163,25 @@ impl Driver for Cuda {
     unsafe fn launch(&self, call: &Call<'_>, stream: Handle) -> Result<()> {
         let (grid, block) = (call.launch.grid, call.launch.block);
         let mut parameters = [call.arguments.as_ptr().cast_mut()];
-        cuda!(cuLaunchKernel(
-            call.function.pointer(),
-            grid[0],
-            grid[1],
-            grid[2],
-            block[0],
-            block[1],
-            block[2],
-            call.launch.lds_bytes,
-            stream.pointer(),
-            parameters.as_mut_ptr(),
-            ptr::null_mut()
-        ))
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid[0],
+            gridDimY: grid[1],
+            gridDimZ: grid[2],
+            blockDimX: block[0],
+            blockDimY: block[1],
+            blockDimZ: block[2],
+            sharedMemBytes: call.launch.lds_bytes,
+            hStream: stream.pointer(),
+            attrs: &raw mut early,
+            numAttrs: (call.launch.starts_early && self.starts_early).into(),
+        };
+        let (function, parameters) = (call.function.pointer(), parameters.as_mut_ptr());
+        cuda!(cuLaunchKernelEx(&raw const config, function, parameters, ptr::null_mut()))
     }
 
     unsafe fn create_stream(&self) -> Result<Handle> {

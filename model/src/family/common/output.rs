@@ -76,7 +76,15 @@ kernel_struct! {
 /// The entry point that folds parts, with one of the two argument structs above.
 pub fn fold_entry(function: &'static str, arguments: StructType) -> Entry {
     let (threads, lds_bytes) = (FOLD_THREADS, FOLD_THREADS * 4);
-    Entry { suffix: "_fold", function, arguments, threads, resident_blocks: 4, lds_bytes }
+    Entry {
+        suffix: "_fold",
+        function,
+        arguments,
+        threads,
+        resident_blocks: 4,
+        lds_bytes,
+        starts_early: true,
+    }
 }
 
 /// A reduction that is split into parts, each a packed channels-last fp32 copy of the output.

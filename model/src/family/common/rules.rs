@@ -141,7 +141,15 @@ impl Footprint {
     /// The main entry point.
     pub fn entry(self, function: &'static str, arguments: StructType) -> Entry {
         let Self { threads, lds_bytes, resident_blocks, .. } = self;
-        Entry { suffix: "", function, arguments, threads, resident_blocks, lds_bytes }
+        Entry {
+            suffix: "",
+            function,
+            arguments,
+            threads,
+            resident_blocks,
+            lds_bytes,
+            starts_early: false,
+        }
     }
 }
 

@@ -108,7 +108,9 @@ impl<'a> Geometry<'a> {
 
         let threads = rules::threads(instance, arch)?;
         let registers = registers(instance, mma, &stencil, arch.wave_size);
-        let lds_bytes = |stages: u32| u64::from(stages) * buffer_bytes + 2 * staging_bytes;
+        let weight_bytes = u64::from(instance.tile.n) * u64::from(weight_pitch(instance, &stencil));
+        let after_ring = (2 * staging_bytes).max(weight_bytes);
+        let lds_bytes = |stages: u32| u64::from(stages) * buffer_bytes + after_ring;
         // The longest ring, up to six rows, that leaves LDS for as many blocks as registers allow.
         let resident =
             |lds: u64| arch.resident_blocks(threads, registers.min(512) as u32, lds as u32);
@@ -160,6 +162,9 @@ impl<'a> Geometry<'a> {
             kSlots: tile.m + stencil.window[1] - 1,
             kStages: self.stages,
             kAligned: self.aligned,
+            kTurns: self.slices().div_ceil(self.instance.wave.n),
+            kWholeGroups: has_whole_groups(self.instance),
+            kWeightPitch: weight_pitch(self.instance, stencil),
             kPixelPitch: self.pixel_pitch,
             kBufferBytes: self.buffer_bytes,
             kGradientOffset: stencil.input_pixels * self.pixel_pitch,
@@ -168,6 +173,17 @@ impl<'a> Geometry<'a> {
         });
         all
     }
+}
+
+/// Whether the weights are copied in whole chunks, which a declared group width can promise.
+pub fn has_whole_groups(instance: &Instance) -> bool {
+    let whole = instance.group_width.is_some_and(|width| width.is_multiple_of(TERM));
+    whole && instance.op != Op::BwdWeight
+}
+
+/// The bytes of one channel's weights in LDS, if they pass through it.
+fn weight_pitch(instance: &Instance, stencil: &Stencil) -> u32 {
+    if has_whole_groups(instance) { rules::odd_pitch(stencil.weighted_terms) } else { 0 }
 }
 
 /// An estimate of the registers of a lane.
@@ -225,10 +241,10 @@ fn check_tiling<'a>(
     require!(
         tile.m.is_multiple_of(wave.m * warp.m)
             && tile.n.is_multiple_of(wave.n * warp.n)
-            && tile.k.is_multiple_of(tile.n / wave.n),
+            && (tile.k.is_multiple_of(tile.n / wave.n) || (tile.n / wave.n).is_multiple_of(tile.k)),
         "tiling" [Field::Wave, Field::Tile],
-        "wave {wave} does not cut tile {tile} into whole {warp} instructions within one slice of \
-         {} channels; use a number of waves along N that is a multiple of {}", tile.k, tile.n / tile.k
+        "wave {wave} does not cut tile {tile} into whole {warp} instructions and slices; along N use \
+         a divisor or a multiple of {} waves", tile.n / tile.k
     );
     let (axis, waves) = if op == Op::BwdWeight { ("M", wave.m) } else { ("K", wave.k) };
     require!(

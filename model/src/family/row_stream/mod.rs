@@ -23,7 +23,7 @@ fn main_entry(geometry: &Geometry<'_>) -> Entry {
         Op::BwdWeight => "row_stream::correlate",
         _ => "row_stream::convolve",
     };
-    geometry.footprint.entry(function, RowStreamArguments::layout())
+    Entry { starts_early: true, ..geometry.footprint.entry(function, RowStreamArguments::layout()) }
 }
 
 fn fold() -> Entry {

@@ -1,6 +1,6 @@
 //! Lays the batch out as one large image. `mosaic.hpp` describes the picture.
 
-use super::geometry::Geometry;
+use super::geometry::{Geometry, has_whole_groups};
 use crate::conv::{Axis, View};
 use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
 use crate::family::common::rules::chunk;
@@ -129,9 +129,12 @@ impl<'a> Images<'a> {
         let bundle_channels = [merged * inputs, merged * outputs];
         let vectors = [0, 1].map(|side| conv.vector(views[side], bundle_channels[side]));
         let needed = chunk(conv.dtype);
-        if let Some(side) = (0..2).find(|&side| geometry.aligned && vectors[side] < needed) {
-            let (operand, allowed) = (views[side].operand, vectors[side]);
-            return Err(Rejection::Vector { operand, needed, allowed });
+        let streamed = views.into_iter().zip(vectors).filter(|_| geometry.aligned);
+        let weights = has_whole_groups(geometry.instance)
+            .then(|| (&conv.w, conv.vector(&conv.w, conv.group_inputs())));
+        if let Some((view, allowed)) = streamed.chain(weights).find(|&(_, vector)| vector < needed)
+        {
+            return Err(Rejection::Vector { operand: view.operand, needed, allowed });
         }
         Ok(Self {
             geometry,
