@@ -34,6 +34,7 @@ pub struct Sum {
 }
 
 impl Sum {
+    #[inline(always)]
     fn add(&mut self, count: u64, a: impl Iterator<Item = f32>, b: impl Iterator<Item = f32>) {
         for (a, b) in a.zip(b).take(count as usize) {
             let product = f64::from(a) * f64::from(b);
@@ -88,13 +89,18 @@ fn forward(conv: &Conv, x: &Tensor, w: &Tensor, [n, k, od, oh, ow]: Index) -> Su
     let channels = conv.group_inputs();
     let c = k / conv.group_outputs() * channels;
     let mut sum = Sum::default();
-    for [td, th, tw] in grid([depth.filter, height.filter, width.filter]) {
-        let weights = w.walk([k, 0, td, th, tw], CHANNEL, 1);
-        match (input(depth, od, td), input(height, oh, th), input(width, ow, tw)) {
-            (Some(d), Some(h), Some(w)) => {
-                sum.add(channels, x.walk([n, c, d, h, w], CHANNEL, 1), weights)
+    for td in 0..depth.filter {
+        for th in 0..height.filter {
+            let row = input(depth, od, td).zip(input(height, oh, th));
+            for tw in 0..width.filter {
+                let weights = w.walk([k, 0, td, th, tw], CHANNEL, 1);
+                match row.zip(input(width, ow, tw)) {
+                    Some(((d, h), w)) => {
+                        sum.add(channels, x.walk([n, c, d, h, w], CHANNEL, 1), weights)
+                    }
+                    None => sum.add_padding(channels, weights),
+                }
             }
-            _ => sum.add_padding(channels, weights),
         }
     }
     sum
@@ -105,12 +111,12 @@ fn backward_data(conv: &Conv, dy: &Tensor, w: &Tensor, [n, c, id, ih, iw]: Index
     let channels = conv.group_outputs();
     let (k, c) = (c / conv.group_inputs() * channels, c % conv.group_inputs());
     let mut sum = Sum::default();
-    for [td, th, tw] in grid([depth.filter, height.filter, width.filter]) {
-        if let (Some(od), Some(oh), Some(ow)) =
-            (output(depth, id, td), output(height, ih, th), output(width, iw, tw))
-        {
-            let gradients = dy.walk([n, k, od, oh, ow], CHANNEL, 1);
-            sum.add(channels, gradients, w.walk([k, c, td, th, tw], 0, 1));
+    for (td, od) in readers(depth, id) {
+        for (th, oh) in readers(height, ih) {
+            for (tw, ow) in readers(width, iw) {
+                let gradients = dy.walk([n, k, od, oh, ow], CHANNEL, 1);
+                sum.add(channels, gradients, w.walk([k, c, td, th, tw], 0, 1));
+            }
         }
     }
     sum
@@ -149,10 +155,13 @@ fn input(axis: &Axis, output: u64, tap: u64) -> Option<u64> {
     padded.checked_sub(axis.pad).filter(|&input| input < axis.input)
 }
 
-/// The element of y whose `tap` reads `input`, if there is one.
-fn output(axis: &Axis, input: u64, tap: u64) -> Option<u64> {
-    let start = (input + axis.pad).checked_sub(tap * axis.dilation)?;
-    Some(start / axis.stride).filter(|&o| o * axis.stride == start && o < axis.output)
+/// Each tap that reads `input`, with the element of y for which it does.
+fn readers(axis: &Axis, input: u64) -> impl Iterator<Item = (u64, u64)> {
+    (0..axis.filter).filter_map(move |tap| {
+        let start = (input + axis.pad).checked_sub(tap * axis.dilation)?;
+        let output = start / axis.stride;
+        (output * axis.stride == start && output < axis.output).then_some((tap, output))
+    })
 }
 
 fn grid([a, b, c]: [u64; 3]) -> impl Iterator<Item = [u64; 3]> {

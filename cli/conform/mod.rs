@@ -21,8 +21,6 @@ use crate::check::{Data, Inputs, Trial};
 
 /// Candidates drawn for a scenario before it counts as not served.
 const DRAWS: usize = 300;
-/// The most multiply-adds in a problem, which the reference can then check in full.
-const MOST_MULTIPLY_ADDS: f64 = 2e7;
 /// The most that the blocks of a problem times the volume of a tile may be. Emulation pays for
 /// whole tiles, however empty.
 const MOST_TILE_VOLUME: u64 = 1 << 25;
@@ -95,7 +93,7 @@ impl Search<'_> {
             let reading = *self.rng.choice(readings)?;
             let candidate = Draw::new(self.instance, scenario, &mut self.rng).candidate(reading);
             let Some(case) = candidate else { continue };
-            let Some(workspace) = self.workspace_if_affordable(&case) else { continue };
+            let Some(workspace) = self.workspace_if_affordable(&case, scenario) else { continue };
             found = Some(case);
             if workspace > 0 || !scenario.seeks_split() {
                 break;
@@ -104,12 +102,12 @@ impl Search<'_> {
         Some(Check { case: found?, data: scenario.data, seed: self.rng.u64(..1000) })
     }
 
-    fn workspace_if_affordable(&self, case: &Case) -> Option<u64> {
+    fn workspace_if_affordable(&self, case: &Case, scenario: Scenario) -> Option<u64> {
         let schedule = case.rank([self.instance], self.arch, None).candidates.pop()?.schedule;
         let grid = schedule.launches.first().map_or([0; 3], |launch| launch.grid);
         let blocks: u64 = grid.into_iter().map(u64::from).product();
         let is_affordable = blocks * u64::from(self.instance.tile.volume()) <= MOST_TILE_VOLUME
-            && case.problem.conv().multiply_adds() <= MOST_MULTIPLY_ADDS;
+            && case.problem.conv().multiply_adds() <= scenario.most_multiply_adds();
         is_affordable.then_some(schedule.workspace.bytes())
     }
 }

@@ -95,6 +95,11 @@ impl Scenario {
         self.features.contains(&Feature::LongReduction)
     }
 
+    /// What its problem may cost the reference: little, unless size is the point.
+    pub fn most_multiply_adds(self) -> f64 {
+        if self.fit.is_some() || self.seeks_split() { 2e7 } else { 6e6 }
+    }
+
     /// Each feature on integers; then rounding, and containment of NaN and infinity.
     pub fn varied() -> impl Iterator<Item = Self> {
         let exact = Feature::VARIANTS.chunks(1).map(|feature| (feature, Data::Integers));

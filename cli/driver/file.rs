@@ -21,8 +21,8 @@ pub struct Line {
 /// Reads one command from each line that is not blank or a comment. If MIOpen logged any of the
 /// text, lines without a convolution are other output, and are skipped too.
 pub fn read_lines(text: &str) -> Vec<Line> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(split_comment);
-    let lines: Vec<_> = lines.collect();
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let lines: Vec<_> = text.split(['\n', '\r']).map(split_comment).collect();
     let is_log = lines.iter().any(|(words, _)| is_logged(words));
     let mut parser = Parser::default();
     let read = |(index, (words, comment)): (usize, (Vec<&str>, _))| {
