@@ -80,8 +80,7 @@ fn what_is_not_served_is_refused_by_name() {
 
 #[test]
 fn a_saved_file_reads_like_a_clean_one() {
-    let lines =
-        read_lines("\u{feff}# layers\r\n\r\n  CONVFP16\t-n 2 -# 1 # stem #1\rnonsense\r\n");
+    let lines = read_lines("\u{feff}# layers\r\n\r\n  CONVFP16\t-n 2 -# 1 # stem #1\rnonsense\r\n");
     assert_eq!(lines.iter().map(|line| line.number).collect::<Vec<_>>(), [3, 4]);
     assert_eq!(*lines[0].spec.as_ref().unwrap(), spec("convfp16 -n 2"));
     assert_eq!(lines[0].comment.as_deref(), Some("stem #1"));
