@@ -30,9 +30,15 @@ TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
     return total;
   };
 
+  // Partial sums are packed with the channel last.
+  Index digits[5] = {element};
+  digits[1] = take_digit(digits[0], args.shape[0]);
+  TC_UNROLL
+  for (int a = 4; a >= 2; --a) digits[a] = take_digit(digits[0], args.shape[a - 1]);
+
   admit_next_launch();
   await_earlier_launches();
-  constexpr int kInFlight = 8;
+  constexpr int kInFlight = 16;
   f32 share = 0;
   TC_NO_UNROLL
   for (int first = teammate; exists && first < args.parts; first += kInFlight * teammates) {
@@ -46,12 +52,6 @@ TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
     for (f32 value : values) share += value;
   }
   f32 total = total_of(share);
-
-  // Partial sums are packed with the channel last.
-  Index digits[5] = {element};
-  digits[1] = take_digit(digits[0], args.shape[0]);
-  TC_UNROLL
-  for (int a = 4; a >= 2; --a) digits[a] = take_digit(digits[0], args.shape[a - 1]);
 
   if constexpr (kRepairs) {
     total = total_of(is_finite(total) ? share : repair(digits, teammate, teammates));

@@ -132,8 +132,11 @@ impl<'a> Split<'a> {
         wrap: impl FnOnce(FoldArguments) -> A,
     ) -> Result<Launch, Rejection> {
         /// The loads that one thread has in flight.
-        const SHARE: u64 = 8;
-        let teammates = self.parts.div_ceil(SHARE).next_power_of_two().min(32);
+        const SHARE: u64 = 16;
+        /// Enough threads to fill any GPU.
+        const PLENTY: u64 = 1 << 17;
+        let wanted = PLENTY / self.conv.output().elements().max(1);
+        let teammates = self.parts.div_ceil(SHARE).min(wanted).next_power_of_two().min(32);
         let width = u64::from(FOLD_THREADS) / teammates;
         let [_, shape @ ..] = self.conv.output().shape;
         let arguments = FoldArguments {

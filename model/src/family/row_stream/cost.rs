@@ -67,7 +67,7 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
     let (input, output) = (row_bytes(stencil.input_pixels), row_bytes(stencil.output_pixels));
 
     let products = f64::from(tile.m * tile.n) * f64::from(8 * stencil.weighted_terms);
-    let fragments = f64::from(tile.m * wave.n) * f64::from(stencil.terms.div_ceil(2) * 32);
+    let fragments = f64::from(tile.m * wave.n.max(geometry.slices())) * f64::from(stencil.terms.div_ceil(2) * 32);
     let staged = if op == Op::BwdWeight { 2.0 } else { 4.0 } * output;
 
     let [input_vector, output_vector] = images.vectors.map(f64::from);

@@ -124,7 +124,7 @@ impl<'a> Images<'a> {
         }
         Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
 
-        let merged = (width / inputs.max(outputs)).clamp(1, conv.groups);
+        let merged = (width / inputs).min(conv.groups);
         let slices_in_bundle = (merged * outputs).div_ceil(width);
         let bundle_channels = [merged * inputs, merged * outputs];
         let vectors = [0, 1].map(|side| conv.vector(views[side], bundle_channels[side]));
