@@ -35,6 +35,8 @@ TC_DEVICE void store_chunk(T* to, const Chunk<T>& chunk, int count, int vector) 
     store_runs<kChunk<T>>(to, chunk, count);
   } else if (vector == kChunk<T> / 2) {
     store_runs<kChunk<T> / 2>(to, chunk, count);
+  } else if (vector == kChunk<T> / 4) {
+    store_runs<kChunk<T> / 4>(to, chunk, count);
   } else {
     store_runs<1>(to, chunk, count);
   }

@@ -4,7 +4,7 @@
 // and a ring of sums with one entry for each filter row. Every input row adds to all entries and
 // completes the oldest, which goes through LDS into 16-byte stores.
 //
-// One barrier a row, in stream_rows. Staging alternates between two buffers, so a row of sums is
+// One barrier a row, in Ring. Staging alternates between two buffers, so a row of sums is
 // written before that barrier and read after it.
 #pragma once
 
@@ -30,15 +30,11 @@ struct Convolver {
   Weights<Config> weights;
   Entry ring[kRing] = {};
 
-  // Ages the ring by a row. Followed by a multiply this costs nothing: it names another
-  // destination.
-  TC_DEVICE void rotate() {
+  TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
+    // Ageing the ring costs nothing: it only gives the first multiplies another destination.
     TC_UNROLL
     for (int age = kRing - 1; age > 0; --age) ring[age] = ring[age - 1];
     ring[0] = {};
-  }
-
-  TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
     TC_UNROLL
     for (int pair = 0; pair < Term::kPairs; ++pair) {
       TC_UNROLL
@@ -94,33 +90,37 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
     return Staging<Config::kPixelPitch>{Config::kStagingOffset +
                                         (step & 1) * Config::kStagingBytes};
   };
-  const auto consume = [&](int step, int buffer) {
-    if (step >= Config::kRing) drain.store_row(staging(step - 1), step - Config::kRing);
-    if (step == input_rows) return;
+  const auto each_turn = [&](auto act) {
     TC_UNROLL
-    for (int turn = 0; turn < Config::kTurns; ++turn) {
-      turns[turn].rotate();
-      turns[turn].add_row(Wave<Config>(turn), buffer);
-    }
-    TC_UNROLL
-    for (int turn = 0; turn < Config::kTurns; ++turn) {
-      turns[turn].stage_oldest(Wave<Config>(turn), staging(step));
-    }
+    for (int turn = 0; turn < Config::kTurns; ++turn) act(turns[turn], Wave<Config>(turn));
   };
-  const auto load_weights = [&] {
-    if constexpr (Config::kWholeGroups) await_row<Config>();  // they travel with the first row
-    TC_UNROLL
-    for (int turn = 0; turn < Config::kTurns; ++turn) {
-      if constexpr (Config::kWholeGroups) {
-        turns[turn].weights.read(Wave<Config>(turn));
-      } else {
-        turns[turn].weights.gather(args, Wave<Config>(turn));
-      }
-    }
-  };
+
   await_earlier_launches();
   if constexpr (Config::kWholeGroups) Weights<Config>::copy(args);
-  stream_rows<Config>(input_rows + 1, load_weights, consume, feed);
+  Ring<Config> ring(feed);
+  if constexpr (Config::kWholeGroups) {
+    ring.await_row();  // the weights travel with it
+    each_turn([&](auto& turn, auto wave) { turn.weights.read(wave); });
+  } else {
+    each_turn([&](auto& turn, auto wave) { turn.weights.gather(args, wave); });
+  }
+
+  const bool plain = is_plain(args.output);
+  TC_NO_UNROLL
+  for (int step = 0; step <= input_rows; ++step) {
+    const int completed = step - Config::kRing;
+    const auto consume = [&](int buffer) {
+      each_turn([&](auto& turn, auto wave) { turn.add_row(wave, buffer); });
+      drain.store_plain(staging(step - 1), completed, plain & (completed >= 0));
+      each_turn([&](auto& turn, auto wave) { turn.stage_oldest(wave, staging(step)); });
+    };
+    ring.await_row();
+    if (step < input_rows) ring.take_row(consume, feed);
+    if (step == input_rows || (!plain && completed >= 0))
+      drain.store_any(staging(step - 1), completed);
+    drain.cursor.advance(args.outputs);
+  }
+  ring.close();
   drain.repair();
 }
 

@@ -5,7 +5,7 @@
 // are (two terms of x) x (channels of dy), both loaded transposed. Each (strip, tile) writes one
 // part, and fold_weights adds the parts up.
 //
-// One barrier a row, in stream_rows.
+// One barrier a row, in Ring.
 #pragma once
 
 #include "common/fold_weights.hpp"
@@ -113,7 +113,7 @@ TC_DEVICE void correlate(const RowStreamArguments& args) {
                                                                        strip.first, strip.rows);
   Correlator<Config> turns[Config::kTurns];
 
-  const auto consume = [&](int, int buffer) {
+  const auto consume = [&](int buffer) {
     TC_UNROLL
     for (int turn = 0; turn < Config::kTurns; ++turn) {
       turns[turn].take_gradients(Wave<Config>(turn), buffer);
@@ -121,7 +121,13 @@ TC_DEVICE void correlate(const RowStreamArguments& args) {
     }
   };
   await_earlier_launches();
-  stream_rows<Config>(input_rows, [] {}, consume, inputs, gradients);
+  Ring<Config> ring(inputs, gradients);
+  TC_NO_UNROLL
+  for (int step = 0; step < input_rows; ++step) {
+    ring.await_row();
+    ring.take_row(consume, inputs, gradients);
+  }
+  ring.close();
   TC_UNROLL
   for (int turn = 0; turn < Config::kTurns; ++turn) {
     turns[turn].store(args, Wave<Config>(turn), strip.index);

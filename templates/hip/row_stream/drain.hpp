@@ -28,8 +28,8 @@ struct Drain {
   const RowStreamArguments& args;
   const Strip<Config>& strip;
   Share share;
+  // Starts kRing rows early, since that many steps pass before the first row is complete.
   RowCursor cursor;
-  const bool plain = is_plain(args.output);
   // The first (row of the strip, pass) that this thread has left to `repair`.
   static constexpr int kClean = 0x7fffffff;
   int first_tainted = kClean;
@@ -38,41 +38,46 @@ struct Drain {
       : args(args),
         strip(strip),
         share(args.mosaic, args.outputs),
-        cursor(args.mosaic, args.outputs, strip.first) {}
+        cursor(args.mosaic, args.outputs, strip.first, Config::kRing) {}
 
-  // Stores row `row` of the strip; rows come in order.
-  TC_DEVICE void store_row(const Staging<Config::kPixelPitch>& staging, int row) {
-    // Hands the sums of one pixel to `store`, if the pixel exists and they can be trusted.
-    const auto take = [&](int pass, int height, auto store) {
-      if (!cursor.reaches(args.outputs, height)) return;
-      f32 v[kChunk<T>];
-      staging.read(share.pixel_index(pass), share.chunk * kChunk<T>, v);
-      const f32 all = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
-      if (!is_finite(all)) first_tainted = least(first_tainted, row * Share::kPasses + pass);
-      if (first_tainted == kClean) store(v);
-    };
-    const int count = Config::kAligned ? kChunk<T> : share.count;
-    const int vector = Config::kAligned ? kChunk<T> : args.outputs.vector;
-    if (plain) {
-      TC_UNROLL
-      for (int pass = 0; pass < Share::kPasses; ++pass) {
-        take(pass, share.heights[pass], [&](f32(&values)[kChunk<T>]) {
-          T* const to = reinterpret_cast<T*>(cursor.pointer + share.offsets[pass]);
-          store_chunk(to, round_chunk<T>(values), count, vector);
-        });
-      }
-    } else {
-      TC_NO_UNROLL
-      for (int pass = 0; pass < Share::kPasses; ++pass) {
-        take(pass, pick(share.heights, pass), [&](f32(&values)[kChunk<T>]) {
-          const T* to = reinterpret_cast<T*>(cursor.pointer + pick(share.offsets, pass));
-          const i64 offset = to - static_cast<T*>(args.output.data);
-          store_channels<T>(args.output, offset, share.channel, values, count, vector);
-        });
-      }
-    }
-    cursor.advance(args.outputs);
+  // Reads the sums of one pixel in row `row` of the strip, and says whether to store them.
+  TC_DEVICE bool take(const Staging<Config::kPixelPitch>& staging, int row, int pass, bool real,
+                      f32 (&v)[kChunk<T>]) {
+    staging.read(share.takes_part(pass) ? share.pixel_index(pass) : 0, share.chunk * kChunk<T>, v);
+    const f32 all = ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+    const int item = real & !is_finite(all) ? row * Share::kPasses + pass : kClean;
+    first_tainted = least(first_tainted, item);
+    return real & (first_tainted == kClean);
   }
+
+  // Stores a row whose epilogue changes nothing, if `wanted`. It takes no branch, so the compiler
+  // can spread it among the multiplies.
+  TC_DEVICE void store_plain(const Staging<Config::kPixelPitch>& staging, int row, bool wanted) {
+    TC_UNROLL
+    for (int pass = 0; pass < Share::kPasses; ++pass) {
+      f32 values[kChunk<T>];
+      const bool real = wanted & cursor.reaches(args.outputs, share.heights[pass]);
+      const int count = take(staging, row, pass, real, values) ? channels() : 0;
+      T* const to = reinterpret_cast<T*>(cursor.pointer + share.offsets[pass]);
+      store_chunk(to, round_chunk<T>(values), count, vector());
+    }
+  }
+
+  // Stores a row through the epilogue.
+  TC_DEVICE void store_any(const Staging<Config::kPixelPitch>& staging, int row) {
+    TC_NO_UNROLL
+    for (int pass = 0; pass < Share::kPasses; ++pass) {
+      f32 values[kChunk<T>];
+      const bool real = cursor.reaches(args.outputs, pick(share.heights, pass));
+      if (!take(staging, row, pass, real, values)) continue;
+      const T* to = reinterpret_cast<T*>(cursor.pointer + pick(share.offsets, pass));
+      const i64 offset = to - static_cast<T*>(args.output.data);
+      store_channels<T>(args.output, offset, share.channel, values, channels(), vector());
+    }
+  }
+
+  TC_DEVICE int channels() const { return Config::kAligned ? kChunk<T> : share.count; }
+  TC_DEVICE int vector() const { return Config::kAligned ? kChunk<T> : args.outputs.vector; }
 
   TC_DEVICE void repair() const {
     const Side& side = args.outputs;

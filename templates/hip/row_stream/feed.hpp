@@ -94,42 +94,50 @@ struct Feed {
   }
 };
 
-// Waits until the oldest row in flight has landed for the whole block.
+// The ring itself. One barrier a row, in `await_row`: after it, this row has landed, and the
+// previous one's buffer may be refilled.
 template <class Config>
-TC_DEVICE void await_row() {
-  if constexpr (kAsync<Config>) wait_copies<Config::kStages - 2>();
-  barrier();
-}
+struct Ring {
+  static constexpr int kAhead = Config::kStages - 1;
+  int spare = kAhead;
 
-// Calls `prepare()` while the first rows are in flight, then `consume(step, LDS offset)` for each
-// row.
-//
-// One barrier a row. After it, this row has landed, and the previous one's buffer may be refilled.
-template <class Config, class Prepare, class Consume, class... Feeds>
-TC_DEVICE void stream_rows(int steps, Prepare prepare, Consume consume, Feeds&... feeds) {
-  constexpr int kAhead = Config::kStages - 1;
-  const auto start = [&](int buffer) {
+  // Starts the first rows.
+  template <class... Feeds>
+  TC_DEVICE explicit Ring(Feeds&... feeds) {
+    TC_NO_UNROLL
+    for (int buffer = 0; buffer < kAhead; ++buffer) {
+      start(buffer, feeds...);
+      (feeds.finish(buffer), ...);
+    }
+  }
+
+  template <class... Feeds>
+  static TC_DEVICE void start(int buffer, Feeds&... feeds) {
     (feeds.start(buffer), ...);
     if constexpr (kAsync<Config>) commit_copies();
-  };
-  TC_NO_UNROLL
-  for (int buffer = 0; buffer < kAhead; ++buffer) {
-    start(buffer);
-    (feeds.finish(buffer), ...);
   }
-  prepare();
-  int spare = kAhead;
-  TC_NO_UNROLL
-  for (int step = 0; step < steps; ++step) {
-    await_row<Config>();
-    start(spare);
+
+  // Waits until the oldest row in flight has landed for the whole block.
+  static TC_DEVICE void await_row() {
+    if constexpr (kAsync<Config>) wait_copies<kAhead - 1>();
+    barrier();
+  }
+
+  // Calls `consume(LDS offset)` on that row, with another on its way.
+  template <class Consume, class... Feeds>
+  TC_DEVICE void take_row(Consume consume, Feeds&... feeds) {
+    start(spare, feeds...);
     const int ready = spare == kAhead ? 0 : spare + 1;
-    consume(step, ready * Config::kBufferBytes);
+    consume(ready * Config::kBufferBytes);
     (feeds.finish(spare), ...);
     spare = ready;
   }
-  admit_next_launch();
-  if constexpr (kAsync<Config>) wait_copies<0>();
-}
+
+  // Ends the stream. The rows still in flight are zeros that nobody reads.
+  static TC_DEVICE void close() {
+    admit_next_launch();
+    if constexpr (kAsync<Config>) wait_copies<0>();
+  }
+};
 
 }  // namespace tileconv::row_stream

@@ -52,9 +52,11 @@ struct RowCursor {
   // Where the first image would have that top, in bytes.
   u8* pointer;
 
-  TC_DEVICE RowCursor(const Mosaic& mosaic, const Side& side, int row) {
-    height = take_digit(row, mosaic.pitch[0]) * side.row_step;
-    pointer = static_cast<u8*>(side.data) + side.first_bytes + row * side.band_bytes +
+  // Starts `lead` rows above `row`. Counting from `lead` bands up keeps the number positive.
+  TC_DEVICE RowCursor(const Mosaic& mosaic, const Side& side, int row, int lead = 0) {
+    int band = row + lead * (int(mosaic.pitch[0].value) - 1);
+    height = take_digit(band, mosaic.pitch[0]) * side.row_step;
+    pointer = static_cast<u8*>(side.data) + side.first_bytes + (band - lead) * side.band_bytes +
               i64(height) * side.strides[1] * kElementBytes;
   }
 

@@ -1,9 +1,9 @@
 //! The time of an instance, and the arrangement of the batch that makes it least.
 
+use super::geometry::has_whole_groups;
 use super::mosaic::{Images, Layout};
 use crate::family::common::cost::{
-    BlockCost, CACHE_BYTES_PER_CLOCK, ISSUE_PER_CLOCK, LDS_BYTES_PER_CLOCK, MEMORY_LATENCY_CLOCKS,
-    overlapped,
+    BlockCost, CACHE_BYTES_PER_CLOCK, ISSUE_PER_CLOCK, LDS_BYTES_PER_CLOCK, overlapped,
 };
 use crate::family::common::output::Split;
 use crate::schedule::Request;
@@ -11,6 +11,32 @@ use crate::{Instance, Op, Rejection};
 
 /// More images than this in a band waste no less of its last tile.
 const MOST_ACROSS: u64 = 512;
+
+// Fitted to timings of many instances and layouts on an H100.
+
+/// Instructions of a wave in each row, besides its accesses and multiplies.
+const ROW_INSTRUCTIONS: f64 = 79.0;
+/// Instructions, and clocks of the load-store unit, for a wave's access to global memory.
+const ACCESS_INSTRUCTIONS: f64 = 12.0;
+const ACCESS_CLOCKS: f64 = 12.7;
+/// Clocks from one instruction of a wave to its next.
+const WAVE_CLOCKS: f64 = 3.4;
+/// Multiplies take this much longer than at the sustained rate, and LDS this share of its bytes' time.
+const MULTIPLY_FACTOR: f64 = 1.31;
+const LDS_FACTOR: f64 = 0.65;
+/// The share of a row's busy clocks that a lone block cannot overlap with its own instructions.
+const EXPOSED: f64 = 0.25;
+/// Clocks until a block's first row has landed.
+const START_CLOCKS: f64 = 3000.0;
+/// Clocks for each term of each channel's weights: gathered, copied whole, or stored as a gradient.
+const WEIGHT_CLOCKS: [f64; 3] = [1.1, 1.5, 1.5];
+/// Memory time over that of a plain copy. It grows when blocks that share pixels drift apart, by
+/// this much for each row and inversely with the channels of a block, and with a single round.
+const MEMORY_FACTOR: f64 = 1.05;
+const DRIFT: f64 = 0.05;
+const SINGLE_ROUND: f64 = 0.1;
+/// The share of the rows that two strips read which comes from memory twice.
+const REREAD: f64 = 0.45;
 
 /// The best layout that fits the workspace limit, and its time.
 pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout, f64), Rejection> {
@@ -26,7 +52,7 @@ pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout
     let divisors = (1..=batch.min(MOST_ACROSS)).filter(|across| batch % across == 0);
     let layouts = divisors.filter_map(|across| images.arrange(across).ok()).flat_map(|whole| {
         // Enough strips to give each unit so many blocks.
-        (1..=resident).chain([2, 3, 4].map(|rounds| rounds * resident)).map(move |blocks| {
+        (1..=resident).chain([2, 3, 4, 6, 8].map(|rounds| rounds * resident)).map(move |blocks| {
             let strips = (blocks * units / whole.blocks_across).max(1);
             Layout { strip_rows: whole.rows.div_ceil(strips), ..whole }
         })
@@ -37,24 +63,33 @@ pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout
 }
 
 fn time_us(images: &Images<'_>, request: &Request<'_>, row: BlockCost, layout: &Layout) -> f64 {
-    let (stencil, tile) = (&images.geometry.stencil, images.geometry.instance.tile);
-    let steps = (layout.strip_rows + u64::from(stencil.window[0])) as f64;
-    // Loading the weights, or storing their gradient, an element at a time.
-    let weights = f64::from(stencil.weighted_terms * tile.n);
+    let (stencil, instance) = (&images.geometry.stencil, images.geometry.instance);
+    let gradient = instance.op == Op::BwdWeight;
+    let steps = (layout.strip_rows + u64::from(stencil.window[0]) - u64::from(gradient)) as f64;
+    let way = if gradient { 2 } else { usize::from(has_whole_groups(instance)) };
+    let weights = WEIGHT_CLOCKS[way] * f64::from(stencil.weighted_terms * instance.tile.n);
     let block = BlockCost {
-        busy: 400.0 + 1.5 * weights + steps * row.busy,
-        alone: 3.0 * MEMORY_LATENCY_CLOCKS + 1.5 * weights + steps * row.alone,
+        busy: weights + steps * row.busy,
+        alone: START_CLOCKS + weights + steps * row.alone,
         ..row
     };
-    // A strip reads the first rows of the next one long before that block does.
-    let reread = (layout.strips() - 1) * u64::from(stencil.window[0] - 1);
+    let fold = if gradient { Split::cost_us(request, layout.parts()) } else { 0.0 };
+    let rounds =
+        layout.blocks().div_ceil(request.arch.card.units.into()) as f64 / f64::from(row.resident);
+    fold + block.launch_us(request.arch, layout.blocks(), memory_bytes(images, layout, rounds))
+}
+
+/// The bytes of a plain copy that takes memory as long.
+fn memory_bytes(images: &Images<'_>, layout: &Layout, rounds: f64) -> f64 {
+    let channels = images.geometry.instance.tile.n;
+    let shared_rows = (layout.strips() - 1) * u64::from(images.geometry.stencil.window[0] - 1);
     let input_bytes = 2.0 * images.views[0].elements() as f64;
-    let bytes = images.conv.bytes() as f64 + 0.5 * input_bytes * reread as f64 / layout.rows as f64;
-    let fold = match images.conv.op {
-        Op::BwdWeight => Split::cost_us(request, layout.parts()),
-        _ => 0.0,
+    let reread = REREAD * input_bytes * shared_rows as f64 / layout.rows as f64;
+    let drift = match images.views[0].shape[1] > channels.into() {
+        true => DRIFT * (20 + layout.strip_rows.min(64)) as f64 / f64::from(channels),
+        false => 0.0,
     };
-    fold + block.launch_us(request.arch, layout.blocks(), bytes)
+    (images.conv.bytes() as f64 + reread) * (MEMORY_FACTOR + drift + SINGLE_ROUND / rounds.max(1.0))
 }
 
 /// The cost of one row of a block.
@@ -62,30 +97,30 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
     let geometry = images.geometry;
     let Instance { tile, wave, op, .. } = *geometry.instance;
     let stencil = &geometry.stencil;
-    let lanes = f64::from(request.arch.wave_size);
+    let (lanes, waves) = (f64::from(request.arch.wave_size), f64::from(wave.volume()));
     let row_bytes = |pixels: u32| f64::from(2 * pixels * tile.n);
     let (input, output) = (row_bytes(stencil.input_pixels), row_bytes(stencil.output_pixels));
 
     let products = f64::from(tile.m * tile.n) * f64::from(8 * stencil.weighted_terms);
-    let fragments = f64::from(tile.m * wave.n.max(geometry.slices())) * f64::from(stencil.terms.div_ceil(2) * 32);
+    let readers = wave.n.max(geometry.slices());
+    let fragments = f64::from(tile.m * readers) * f64::from(stencil.terms.div_ceil(2) * 32);
     let staged = if op == Op::BwdWeight { 2.0 } else { 4.0 } * output;
 
     let [input_vector, output_vector] = images.vectors.map(f64::from);
     let accesses = (input / input_vector + output / output_vector) / (2.0 * lanes);
-    let multiplies = products / f64::from(geometry.mma.shape.volume());
-    let instructions = if geometry.aligned { 45.0 } else { 60.0 } * f64::from(wave.volume())
-        + 10.0 * accesses
+    let instructions = (ROW_INSTRUCTIONS + if geometry.aligned { 0.0 } else { 40.0 }) * waves
+        + ACCESS_INSTRUCTIONS * accesses
         + (staged + fragments) / (8.0 * lanes)
-        + multiplies;
+        + products / f64::from(geometry.mma.shape.volume());
 
     let busy = geometry.footprint.spill_clocks()
         + overlapped([
-            products / f64::from(geometry.mma.rate),
-            (input + fragments + staged) / LDS_BYTES_PER_CLOCK + 4.0 * accesses,
+            MULTIPLY_FACTOR * products / f64::from(geometry.mma.rate),
+            LDS_FACTOR * (input + fragments + staged) / LDS_BYTES_PER_CLOCK
+                + ACCESS_CLOCKS * accesses,
             (input + output) / CACHE_BYTES_PER_CLOCK,
             instructions / ISSUE_PER_CLOCK,
         ]);
-    let own = 300.0 + busy * (8.0 / f64::from(wave.volume())).max(1.0).sqrt();
-    let alone = overlapped([own, MEMORY_LATENCY_CLOCKS / f64::from(geometry.stages - 1)]);
+    let alone = WAVE_CLOCKS * instructions / waves + EXPOSED * busy;
     BlockCost { busy, alone, resident: geometry.footprint.resident_blocks }
 }

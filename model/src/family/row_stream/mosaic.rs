@@ -164,6 +164,8 @@ impl<'a> Images<'a> {
         let bands = self.conv.batch() / across;
         let tiles = extent(&images, width)?.div_ceil(self.geometry.instance.tile.m.into());
         let rows = extent(&[bands], height)?;
+        // A kernel counts rows from as many bands above the first as its ring is long.
+        extent(&[self.geometry.stencil.window[0].into()], height)?;
         Rejection::at_most("the number of tiles", tiles * self.slices, NARROW_COORDINATE)?;
         let blocks_across = (tiles * self.slices).div_ceil(self.geometry.slices().into());
         Ok(Layout { across, bands, tiles, blocks_across, rows, strip_rows: rows })
