@@ -141,6 +141,9 @@ architectures:
       - { wrapper: Mma16x8x16, shape: [16, 8, 16], dtypes: [fp16, bf16], rate: 1300 }
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 650 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+    pipelines:
+      <<: *with_async
+      tma: [intrawave, interwave]
 
   - <<: *hopper
     name: sm_100

@@ -9,8 +9,44 @@ x-single: &single { op: "*", dtype: fp32, layout: nhwc, dims: 2 }
 x-square: &square { wave: 2x2x1, warp: 32x32x16 }
 x-tall: &tall { wave: 4x1x1, warp: 16x16x16 }
 x-flat: &flat { wave: 1x4x1, warp: 16x16x16 }
+x-hopper: &hopper { <<: *half, op: [forward, bwd_data], dims: 3 }
+x-hopper-weights: &hopper_weights { <<: *hopper, op: bwd_weight }
+x-tma: &tma { pipeline: tma, warp: 16x16x16 }
 
 sets:
+  - name: gemm_tma_turns
+    arch: sm_90a
+    signature: *hopper
+    algorithm:
+      <<: *tma
+      tile: [192x128x64, 128x128x64, 64x256x64, 192x112x64, 256x64x64, 128x64x64, 256x48x64]
+      wave: 4x1x1
+      scheduler: interwave
+
+  - name: gemm_tma_shared
+    arch: sm_90a
+    signature: *hopper
+    algorithm: { <<: *tma, tile: [256x160x64, 256x128x64], wave: 8x1x1 }
+
+  - name: gemm_tma_weights
+    arch: sm_90a
+    signature: *hopper_weights
+    algorithm:
+      <<: *tma
+      tile: [128x128x64, 128x192x64, 128x256x64, 256x64x64, 256x128x64]
+      wave: 8x1x1
+
+  # A warp group for each row of a 3x3 filter.
+  - name: gemm_tma_weights_3x3
+    arch: sm_90a
+    signature: *hopper_weights
+    algorithm: { <<: *tma, tile: 64x576x64, wave: 4x3x1 }
+
+  - name: gemm_tma_weights_long
+    arch: sm_90a
+    signature: *hopper_weights
+    algorithm: { <<: *tma, tile: 64x512x64, wave: 4x2x1 }
+
   - name: gemm_async
     arch: *async
     signature: { <<: *half, dims: [2, 3] }

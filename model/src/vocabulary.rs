@@ -112,6 +112,8 @@ words! {
         Compv4,
         /// A ring of LDS buffers, filled by copies that bypass registers.
         Async,
+        /// Hopper's copy engine fills rings of LDS buffers for warp groups that only multiply.
+        Tma,
     }
 }
 

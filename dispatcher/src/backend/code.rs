@@ -67,6 +67,7 @@ impl Module {
 }
 
 /// A copy of some bytes at a multiple of 64, as kernel parameters and ELF headers need.
+#[derive(Clone)]
 pub(crate) struct AlignedBytes {
     lines: Vec<Line>,
     len: usize,
@@ -79,6 +80,18 @@ struct Line([u8; 64]);
 impl AlignedBytes {
     pub(super) fn as_ptr(&self) -> *const std::ffi::c_void {
         self.lines.as_ptr().cast()
+    }
+
+    /// The `N` bytes at `offset`.
+    pub(super) fn read<const N: usize>(&self, offset: usize) -> [u8; N] {
+        const LINE: usize = size_of::<Line>();
+        std::array::from_fn(|i| self.lines[(offset + i) / LINE].0[(offset + i) % LINE])
+    }
+
+    /// Overwrites the bytes from `offset` on.
+    pub(super) fn write(&mut self, offset: usize, bytes: impl IntoIterator<Item = u8>) {
+        let all = self.lines.iter_mut().flat_map(|line| &mut line.0);
+        all.skip(offset).zip(bytes).for_each(|(to, from)| *to = from);
     }
 
     pub(super) fn len(&self) -> usize {

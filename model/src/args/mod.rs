@@ -1,9 +1,12 @@
 //! Kernel arguments: one Rust definition gives the packed bytes and the C++ struct.
 
 mod packed;
+mod tensor_map;
 mod types;
 
 pub use packed::{ArgumentError, KernelArguments, Scalar, Slot, Source};
+pub(crate) use tensor_map::LateMap;
+pub use tensor_map::{TensorMap, Window};
 pub(crate) use types::kernel_struct;
 pub use types::{Argument, KernelStruct, Late, Member, Pointer, ScalarType, StructType, Type};
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Pointer, ScalarType};
+use super::{Pointer, ScalarType, TensorMap};
 use crate::Operand;
 
 /// A Rust type that fills one slot.
@@ -133,12 +133,14 @@ impl KernelArguments {
         Ok(())
     }
 
-    /// Fills every unbound slot of type `T` for whose [`Source`] `value` has an answer.
+    /// Fills every unbound slot of type `T` for whose [`Source`] `value` has an answer. A
+    /// tensor map takes a pointer: its address, with which it starts.
     pub fn bind_sources<T: Scalar>(&mut self, value: impl Fn(Source) -> Option<T>) {
         self.unbound.retain(|&index| {
             let record = &self.records[index];
-            let value = record.source.filter(|_| record.ty == T::TYPE).and_then(&value);
-            value.map(|value| value.write(&mut self.bytes[record.range()])).is_none()
+            let ty = if record.ty == TensorMap::TYPE { Pointer::TYPE } else { record.ty };
+            let value = record.source.filter(|_| ty == T::TYPE).and_then(&value);
+            value.map(|value| value.write(&mut self.bytes[record.offset..][..ty.size()])).is_none()
         });
     }
 
@@ -164,6 +166,12 @@ impl KernelArguments {
         })
     }
 
+    /// The offsets of the slots that hold a [`TensorMap`].
+    pub fn tensor_maps(&self) -> impl Iterator<Item = usize> {
+        let maps = self.records.iter().filter(|record| record.ty == TensorMap::TYPE);
+        maps.map(|record| record.offset)
+    }
+
     fn check_new(&self, name: &str) -> Result<(), ArgumentError> {
         match self.records.iter().any(|record| record.name == name) {
             true => Err(ArgumentError::Duplicate(name.to_owned())),
@@ -176,12 +184,14 @@ impl KernelArguments {
     }
 
     pub(super) fn push<T: Scalar>(&mut self, name: &str, value: Option<T>, source: Option<Source>) {
-        self.pad_to(T::TYPE.size());
+        self.pad_to(T::TYPE.alignment());
         let record = Record { name: name.to_owned(), ty: T::TYPE, offset: self.size(), source };
         self.bytes.resize(record.range().end, 0);
-        match value {
-            Some(value) => value.write(&mut self.bytes[record.range()]),
-            None => self.unbound.push(self.records.len()),
+        if let Some(value) = value {
+            value.write(&mut self.bytes[record.range()]);
+        }
+        if value.is_none() || source.is_some() {
+            self.unbound.push(self.records.len());
         }
         Arc::make_mut(&mut self.records).push(record);
     }
@@ -223,7 +233,7 @@ impl<'a> Slot<'a> {
         self.record.offset
     }
 
-    /// Its bytes; zeros while it is unbound.
+    /// Its bytes, with zeros for what is unbound.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
@@ -257,6 +267,7 @@ impl fmt::Display for Slot<'_> {
             ScalarType::F32 => f32::read(self.bytes).to_string(),
             ScalarType::F64 => f64::read(self.bytes).to_string(),
             ScalarType::Pointer => format!("{:#x}", u64::read(self.bytes)),
+            ScalarType::TensorMap => format!("{:?}", TensorMap::read(self.bytes)),
         };
         write!(f, "{}: {} ({value})", self.name(), self.hex())
     }

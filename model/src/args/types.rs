@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use super::{KernelArguments, Scalar, Source};
+use super::{KernelArguments, Scalar, Source, TensorMap};
 
 /// A C type without parts. It displays as its name in the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -18,16 +18,24 @@ pub enum ScalarType {
     F64,
     #[strum(to_string = "void*")]
     Pointer,
+    #[strum(to_string = "TensorMap")]
+    TensorMap,
 }
 
 impl ScalarType {
-    /// Its size, which is also its alignment.
+    /// C's `sizeof`.
     pub fn size(self) -> usize {
         match self {
             Self::U8 => 1,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 | Self::Pointer => 8,
+            Self::TensorMap => TensorMap::BYTES,
         }
+    }
+
+    /// C's `alignof`.
+    pub fn alignment(self) -> usize {
+        self.size().min(TensorMap::ALIGNMENT)
     }
 }
 
@@ -55,7 +63,7 @@ impl Type {
     /// C's `alignof`.
     pub fn alignment(&self) -> usize {
         match self {
-            Self::Scalar(scalar) => scalar.size(),
+            Self::Scalar(scalar) => scalar.alignment(),
             Self::Array(element, _) => element.alignment(),
             Self::Struct(inner) => inner.alignment,
         }

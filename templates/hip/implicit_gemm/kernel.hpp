@@ -16,7 +16,7 @@ namespace tileconv::implicit_gemm {
 
 template <class Config>
 TC_DEVICE void convolve(const GemmArguments& args) {
-  const Product<Config> product(args);
+  const Product<Config> product(args, block_index<typename Config::Index, Config>());
   if (!product.exists) return;
   Loaders<Config> loaders(product);
   Multiplier<Config> wave;

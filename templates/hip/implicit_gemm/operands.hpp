@@ -40,8 +40,7 @@ struct Product {
   Index pixels, tap_channels, first_k;
   int steps;
 
-  TC_DEVICE explicit Product(const GemmArguments& arguments) : args(arguments) {
-    Index block = block_index<Index, Config>();
+  TC_DEVICE Product(const GemmArguments& arguments, Index block) : args(arguments) {
     first_n = take_digit(block, args.tiles_n) * Config::kTileN;
     group = take_digit(block, args.groups);
     pixels = args.pixels;

@@ -45,6 +45,7 @@ inline u32 thread_index() { return running->lane->thread; }
 inline u32 block_x() { return running->lane->block_x; }
 inline u32 block_y() { return running->lane->block_y; }
 inline u8* lds_base() { return running->lane->lds; }
+inline u32 lds_address(int offset) { return offset; }
 
 inline void barrier() {
   LaneState* const self = running;

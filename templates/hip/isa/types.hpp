@@ -23,7 +23,13 @@ struct Mem {};
 struct Compv3 {};
 struct Compv4 {};
 struct Async {};
+struct Tma {};
 }  // namespace pipeline
+
+// A tensor as Hopper's copy engine sees it.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
 
 constexpr int kWaveSize = TILECONV_WAVE_SIZE;
 

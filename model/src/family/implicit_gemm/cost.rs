@@ -33,12 +33,11 @@ pub fn best_split(
         let fold = if parts > 1 { Split::cost_us(request, parts) } else { 0.0 };
         fold + block.launch_us(arch, product.tiles() * parts, product.conv.bytes() as f64)
     };
-    let most = Split::most_parts(request).min(product.steps / 2);
+    let most = Split::most_parts(request);
     let filling = |blocks: u64| blocks * u64::from(arch.card.units) / product.tiles().max(1);
     let candidates = (1..=2 * u64::from(step.resident)).map(|blocks| filling(blocks).min(most));
-    // Parts are equal, so their number follows from their length.
-    let even = |parts: u64| product.steps.div_ceil(product.steps.div_ceil(parts));
-    let splits = candidates.filter(|&parts| parts > 1).map(even).map(|parts| (parts, time(parts)));
+    let even = candidates.map(|parts| product.even_parts(parts));
+    let splits = even.filter(|&parts| parts > 1).map(|parts| (parts, time(parts)));
     splits.fold((1, time(1)), |best, split| if split.1 < best.1 { split } else { best })
 }
 

@@ -1,10 +1,9 @@
 //! Which instances are legal, how they lay out a block, and which problems they can address.
 
 use super::product::Product;
+use super::tma::HALO;
 use crate::arch::{AsyncCopy, Instruction};
 use crate::family::Key;
-use crate::family::common::definition::check_narrow_coordinates;
-use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
 use crate::family::common::rules::{self, Footprint, constants};
 use crate::kernel::{Constant, Value};
 use crate::rejection::{Field, require};
@@ -35,6 +34,11 @@ impl<'a> Geometry<'a> {
             "tiling" [Field::Tile, Field::Wave, Field::Warp],
             "tile {tile} is not a multiple of wave {wave} times warp {warp}, which is {}; \
              use a larger tile or fewer waves", wave.times(warp)
+        );
+        require!(
+            !instance.options.contains_key(HALO.name),
+            "key" [Field::Key(HALO.name), Field::Pipeline],
+            "pipeline {pipeline} has no halo; leave the key out, or use tma"
         );
         let threads = rules::threads(instance, arch)?;
         check_rows(instance, threads)?;
@@ -88,31 +92,8 @@ impl<'a> Geometry<'a> {
 
     /// Whether the instance's loads and indices suit a problem.
     pub fn check(&self, product: &Product<'_>) -> Result<(), Rejection> {
-        let conv = product.conv;
-        let filter = conv.axes.map(|axis| axis.filter);
-        if self.instance.filter.is_some_and(|declared| declared.map(u64::from) != filter) {
-            return Err(Rejection::Signature(Field::Filter));
-        }
-        let [source, partner] = conv.inputs();
-        let partner_run =
-            if conv.op == Op::Forward { product.channels } else { product.own_channels };
-        for (view, run) in [(source, product.channels), (partner, partner_run)] {
-            let (needed, allowed) = (self.vector, conv.vector(view, run));
-            if needed > allowed {
-                return Err(Rejection::Vector { operand: view.operand, needed, allowed });
-            }
-        }
-        if self.instance.layout == Layout::Strided {
-            return Ok(());
-        }
-
-        check_narrow_coordinates(conv)?;
-        Rejection::at_most("the number of tiles", product.tiles(), NARROW_COORDINATE)?;
-        Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
-        for view in [&conv.x, &conv.y] {
-            Rejection::at_most("the largest offset in an image", conv.reach(view), NARROW_OFFSET)?;
-        }
-        Ok(())
+        product.check_vectors(self.instance, self.vector)?;
+        if self.instance.layout == Layout::Strided { Ok(()) } else { product.check_narrow() }
     }
 }
 

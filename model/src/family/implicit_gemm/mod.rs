@@ -4,6 +4,7 @@ mod arguments;
 mod cost;
 mod geometry;
 mod product;
+mod tma;
 
 use self::arguments::GemmArguments;
 use self::geometry::{Geometry, STAGES, VECTOR};
@@ -12,20 +13,21 @@ use super::common::output::{FoldArguments, Output, Split, fold_entry};
 use super::{Choices, Key, Rules};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Request, Schedule, Workspace};
-use crate::{Architecture, DType, Illegal, Instance, Math, Rejection, Triple};
+use crate::{Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, Triple};
 
 pub struct ImplicitGemm;
 
 fn entries(geometry: &Geometry<'_>) -> [Entry; 2] {
-    [
-        geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout()),
-        fold_entry("fold", FoldArguments::layout()),
-    ]
+    [geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout()), fold()]
+}
+
+fn fold() -> Entry {
+    fold_entry("fold", FoldArguments::layout())
 }
 
 impl Rules for ImplicitGemm {
     fn keys(&self) -> &'static [Key] {
-        &[VECTOR, STAGES]
+        &[VECTOR, STAGES, tma::HALO]
     }
 
     fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {
@@ -45,12 +47,18 @@ impl Rules for ImplicitGemm {
     }
 
     fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
+        if instance.pipeline == Pipeline::Tma {
+            return tma::kernel(instance, arch);
+        }
         let geometry = Geometry::new(instance, arch)?;
         let (constants, entries) = (geometry.constants(), entries(&geometry).into());
         Ok(Kernel { header: "implicit_gemm/kernel.hpp", constants, entries })
     }
 
     fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection> {
+        if instance.pipeline == Pipeline::Tma {
+            return tma::schedule(instance, request);
+        }
         let geometry = Geometry::new(instance, request.arch)?;
         let product = Product::new(request.conv, instance.tile);
         geometry.check(&product)?;

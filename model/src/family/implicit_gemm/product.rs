@@ -1,8 +1,10 @@
 //! The sizes of the matrix product that a convolution is. `operands.hpp` has the table.
 
 use crate::conv::Axis;
-use crate::family::common::index::gcd;
-use crate::{Conv, Op, Triple};
+use crate::family::common::definition::check_narrow_coordinates;
+use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET, gcd};
+use crate::rejection::Field;
+use crate::{Conv, Instance, Op, Rejection, Triple};
 
 /// How one spatial axis is walked. In backward-data each phase of the stride is its own product,
 /// which sees every `tap_period`-th tap.
@@ -51,7 +53,12 @@ pub struct Product<'a> {
 impl<'a> Product<'a> {
     pub fn new(conv: &'a Conv, tile: Triple) -> Self {
         let walks = conv.axes.map(|axis| Walk::new(conv.op, axis));
-        let [channels, own_channels] = conv.streamed_widths();
+        Self::over(conv, tile, walks, conv.streamed_widths()[0])
+    }
+
+    /// A product whose walks and gathered channels may be padded.
+    pub fn over(conv: &'a Conv, tile: Triple, walks: [Walk; 3], channels: u64) -> Self {
+        let own_channels = conv.streamed_widths()[1];
         let pixels = conv.batch() * walks.iter().map(|walk| walk.pixels).product::<u64>();
         let tap_channels = channels * walks.iter().map(|walk| walk.taps).product::<u64>();
         let [m, n, k] = match conv.op {
@@ -83,7 +90,43 @@ impl<'a> Product<'a> {
 
     /// Elements of the output that one access may store.
     pub fn output_vector(&self) -> u32 {
-        let run = if self.conv.op == Op::BwdWeight { self.channels } else { self.own_channels };
-        self.conv.vector(self.conv.output(), run)
+        let conv = self.conv;
+        let run = if conv.op == Op::Forward { conv.group_outputs() } else { conv.group_inputs() };
+        conv.vector(conv.output(), run)
+    }
+
+    /// The most parts of equal length, up to `parts` but at least one, with two steps in each.
+    pub fn even_parts(&self, parts: u64) -> u64 {
+        let length = self.steps.div_ceil(parts.min(self.steps / 2).max(1));
+        self.steps.div_ceil(length.max(1)).max(1)
+    }
+
+    /// Whether the inputs can be loaded `needed` channels at a time, by an instance for this filter.
+    pub fn check_vectors(&self, instance: &Instance, needed: u32) -> Result<(), Rejection> {
+        let conv = self.conv;
+        let filter = conv.axes.map(|axis| axis.filter);
+        if instance.filter.is_some_and(|declared| declared.map(u64::from) != filter) {
+            return Err(Rejection::Signature(Field::Filter));
+        }
+        let partner_run = if conv.op == Op::Forward { self.channels } else { self.own_channels };
+        for (view, run) in conv.inputs().into_iter().zip([self.channels, partner_run]) {
+            let allowed = conv.vector(view, run);
+            if needed > allowed {
+                return Err(Rejection::Vector { operand: view.operand, needed, allowed });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether 32-bit indices hold its coordinates, and its offsets within an image.
+    pub fn check_narrow(&self) -> Result<(), Rejection> {
+        let conv = self.conv;
+        check_narrow_coordinates(conv)?;
+        Rejection::at_most("the number of tiles", self.tiles(), NARROW_COORDINATE)?;
+        Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
+        for view in [&conv.x, &conv.y] {
+            Rejection::at_most("the largest offset in an image", conv.reach(view), NARROW_OFFSET)?;
+        }
+        Ok(())
     }
 }

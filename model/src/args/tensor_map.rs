@@ -1,0 +1,128 @@
+//! How Hopper's copy engine (TMA) sees a tensor of 16-bit elements.
+
+use super::{Argument, KernelArguments, Late, Pointer, Scalar, ScalarType, Type};
+
+/// The description of a tensor and of the box that one copy takes from it.
+///
+/// A box is [`COLUMNS`](Self::COLUMNS) elements of the first axis by [`rows`](Self::rows), and
+/// lands in LDS with the 128-byte swizzle. Elements outside the tensor read as zeros.
+///
+/// Packed arguments hold these members in order, which is what `isa/hopper_host.hpp` reads. The
+/// CUDA backend replaces them with the driver's encoding when it launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TensorMap {
+    /// The tensor's first element.
+    pub address: Pointer,
+    /// The strides, in bytes, of the axes after the first, which is contiguous.
+    pub strides: [u64; 4],
+    /// The extents of the axes.
+    pub extents: [u32; 5],
+    /// The number of axes.
+    pub rank: u32,
+    /// The rows of a box.
+    pub rows: u32,
+    /// Without it, rows run along the second axis. With it they run through the window of each
+    /// axis but the first and the last, and then along the last (im2col).
+    pub windows: Option<[Window; 3]>,
+}
+
+/// The coordinates `lower`, `lower + step`, ... below `extent + upper` along one axis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    /// The first coordinate.
+    pub lower: i32,
+    /// How far the window ends past the end of the axis.
+    pub upper: i32,
+    /// The distance between coordinates; not 0.
+    pub step: u32,
+}
+
+impl TensorMap {
+    /// The elements in one row of a box.
+    pub const COLUMNS: u32 = 64;
+    /// The size of the packed and of the encoded form.
+    pub const BYTES: usize = 128;
+    /// Their alignment.
+    pub const ALIGNMENT: usize = 64;
+
+    /// The bytes from the tensor's first element to the end of its last.
+    pub fn span(&self) -> u64 {
+        let last = |axis: usize| u64::from(self.extents[axis] - 1) * self.strides[axis - 1];
+        2 * u64::from(self.extents[0]) + (1..self.rank as usize).map(last).sum::<u64>()
+    }
+}
+
+impl Scalar for TensorMap {
+    const TYPE: ScalarType = ScalarType::TensorMap;
+
+    fn write(self, bytes: &mut [u8]) {
+        let wide = [self.address.0].into_iter().chain(self.strides).flat_map(u64::to_le_bytes);
+        let windows = self.windows.into_iter().flatten();
+        let windows = windows.flat_map(|w| [w.lower as u32, w.upper as u32, w.step]);
+        let narrow = self.extents.into_iter().chain([self.rank, self.rows]).chain(windows);
+        let mut all = wide.chain(narrow.flat_map(u32::to_le_bytes));
+        bytes.fill_with(|| all.next().unwrap_or(0));
+    }
+
+    fn read(bytes: &[u8]) -> Self {
+        let wide = |index: usize| u64::read(&bytes[8 * index..]);
+        let narrow = |index: usize| u32::read(&bytes[40 + 4 * index..]);
+        let windows = [7, 10, 13].map(|at| Window {
+            lower: narrow(at) as i32,
+            upper: narrow(at + 1) as i32,
+            step: narrow(at + 2),
+        });
+        Self {
+            address: Pointer(wide(0)),
+            strides: [1, 2, 3, 4].map(wide),
+            extents: [0, 1, 2, 3, 4].map(narrow),
+            rank: narrow(5),
+            rows: narrow(6),
+            windows: (windows[0].step != 0).then_some(windows),
+        }
+    }
+}
+
+/// A tensor map whose address each launch may set anew.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LateMap {
+    pub address: Late<Pointer>,
+    pub map: TensorMap,
+}
+
+impl Argument for LateMap {
+    fn ty() -> Type {
+        TensorMap::ty()
+    }
+
+    fn pack_into(&self, name: &str, packed: &mut KernelArguments) {
+        match self.address {
+            Late::From(source) => packed.push(name, Some(self.map), Some(source)),
+            Late::Fixed(address) => TensorMap { address, ..self.map }.pack_into(name, packed),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::args::{KernelStruct, Source, kernel_struct};
+
+    kernel_struct! { Parameter { first: u8, map: LateMap, } }
+
+    #[test]
+    fn a_launch_binds_the_address_and_keeps_the_rest() {
+        let windows = Some([1, 2, 3].map(|step| Window { lower: -1, upper: 4, step }));
+        let (strides, extents) = ([16, 32, 48, 1 << 35], [5, 6, 7, 8, 9]);
+        let map = TensorMap { address: Pointer(0), strides, extents, rank: 5, rows: 66, windows };
+        let address = Late::From(Source::Workspace(0));
+        let mut packed = Parameter { first: 1, map: LateMap { address, map } }.pack();
+        assert!(packed.bytes().is_err());
+
+        packed.bind_sources(|_| Some(Pointer(4096)));
+        let offsets: Vec<_> = packed.tensor_maps().collect();
+        assert_eq!((offsets, packed.size(), Parameter::layout().size), (vec![64], 192, 192));
+        let bound = TensorMap::read(&packed.bytes().unwrap()[64..]);
+        assert_eq!(bound, TensorMap { address: Pointer(4096), ..map });
+    }
+}

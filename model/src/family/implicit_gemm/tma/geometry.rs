@@ -1,0 +1,217 @@
+//! Which instances of the pipeline are legal, and how they lay out a block.
+
+use super::arguments::TmaArguments;
+use crate::arch::Instruction;
+use crate::args::TensorMap;
+use crate::family::Key;
+use crate::family::common::output::{FoldWeightsArguments, fold_entry};
+use crate::family::common::rules::{self, constants};
+use crate::family::implicit_gemm::fold;
+use crate::family::implicit_gemm::geometry::{STAGES, VECTOR};
+use crate::kernel::{Constant, Entry, Value};
+use crate::rejection::{Field, require};
+use crate::{Architecture, DType, Illegal, Instance, Layout, Op, Scheduler, Triple};
+
+/// Whether taps along the width share one copy of their pixels. By default the cost model decides.
+pub const HALO: Key = Key { name: "halo", values: &[0, 1] };
+
+/// Channels in a row of a box, and the bytes of that row.
+pub const BOX: u32 = TensorMap::COLUMNS;
+pub const BOX_PITCH: u32 = 2 * BOX;
+/// Boxes start at multiples of this in LDS.
+pub const BOX_ALIGNMENT: u32 = 8 * BOX_PITCH;
+/// The start of LDS holds the signals.
+pub const SIGNAL_BYTES: u32 = 1024;
+
+/// What one wave does of a warp group's instruction, per 16 columns.
+const WARP: Triple = Triple::new(16, 16, 16);
+const GROUP_WAVES: u32 = 4;
+const MOST_GROUPS: u32 = 3;
+const WIDEST_SHARE: u32 = 256;
+const PRODUCER_REGISTERS: u32 = 40;
+/// What a consumer needs beside its sums.
+const SPARE_REGISTERS: u32 = 26;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry<'a> {
+    pub instance: &'a Instance,
+    pub arch: &'a Architecture,
+    mma: &'a Instruction,
+    /// Sets of warp groups that take tiles in turn.
+    pub teams: u32,
+    pub halo: Option<bool>,
+}
+
+impl<'a> Geometry<'a> {
+    pub fn new(instance: &'a Instance, arch: &'a Architecture) -> Result<Self, Illegal> {
+        rules::check_pipeline(instance, arch)?;
+        check_operands(instance)?;
+        let geometry = Self {
+            instance,
+            arch,
+            mma: rules::instruction(instance, arch)?,
+            teams: if instance.scheduler == Scheduler::Interwave { 2 } else { 1 },
+            halo: rules::option(instance, &HALO)?.map(|value| value == 1),
+        };
+        geometry.check_tiling()?;
+        geometry.check_footprint()?;
+        Ok(geometry)
+    }
+
+    /// The columns of one warp group.
+    pub fn share(&self) -> u32 {
+        self.instance.tile.n / self.instance.wave.n
+    }
+
+    fn consumer_waves(&self) -> u32 {
+        self.teams * self.instance.wave.volume()
+    }
+
+    fn threads(&self) -> u32 {
+        (GROUP_WAVES + self.consumer_waves()) * self.arch.wave_size
+    }
+
+    fn launch_registers(&self) -> u32 {
+        (self.arch.unit.registers / self.threads()).min(self.arch.registers) / 8 * 8
+    }
+
+    /// What a consuming lane has once the producers have given theirs up.
+    fn consumer_registers(&self) -> u32 {
+        let at_launch = self.launch_registers();
+        let groups = self.consumer_waves() / GROUP_WAVES;
+        (at_launch + (at_launch - PRODUCER_REGISTERS) / groups).min(self.arch.registers) / 8 * 8
+    }
+
+    /// A wave's staging holds 16 rows of half a box in fp32, and then the offset of each row.
+    fn staging(&self) -> [u32; 3] {
+        let pitch = rules::odd_pitch(BOX / 2 / 8);
+        let rows = 2 * WARP.m * pitch;
+        [pitch, rows, rows + 8 * self.instance.tile.m / self.instance.wave.m]
+    }
+
+    /// Where the rings start in LDS. They take all the rest.
+    pub fn rings_offset(&self) -> u32 {
+        (SIGNAL_BYTES + self.consumer_waves() * self.staging()[2]).next_multiple_of(BOX_ALIGNMENT)
+    }
+
+    pub fn main(&self) -> Entry {
+        Entry {
+            suffix: "",
+            function: "implicit_gemm::tma::convolve",
+            arguments: TmaArguments::layout(),
+            threads: self.threads(),
+            resident_blocks: 1,
+            lds_bytes: self.arch.lds_bytes,
+            starts_early: true,
+        }
+    }
+
+    pub fn entries(&self) -> Vec<Entry> {
+        let repair = (self.instance.op == Op::BwdWeight).then(repair);
+        [self.main(), fold()].into_iter().chain(repair).collect()
+    }
+
+    pub fn constants(&self) -> Vec<Constant> {
+        let (tile, [pitch, rows, bytes]) = (self.instance.tile, self.staging());
+        let mut all = rules::common_constants(self.instance, self.mma, self.threads());
+        all.extend(constants! {
+            Index: Value::Type("i32".into()),
+            kTileM: tile.m,
+            kTileN: tile.n,
+            kTileK: tile.k,
+            kTeams: self.teams,
+            kTradesRegisters: self.consumer_waves() > GROUP_WAVES,
+            kProducerRegisters: PRODUCER_REGISTERS,
+            kConsumerRegisters: self.consumer_registers(),
+            kOffsetStaging: SIGNAL_BYTES,
+            kStagingBytes: bytes,
+            kStagingPitch: pitch,
+            kOffsetRows: rows,
+        });
+        all
+    }
+
+    fn check_tiling(&self) -> Result<(), Illegal> {
+        let Instance { tile, wave, warp, op, .. } = *self.instance;
+        require!(
+            warp == WARP,
+            "warp" [Field::Warp, Field::Pipeline],
+            "warp is {warp}, but pipeline tma gives each wave units of {WARP}; use that"
+        );
+        require!(
+            wave.m.is_multiple_of(GROUP_WAVES)
+                && wave.k == 1
+                && wave.volume() <= MOST_GROUPS * GROUP_WAVES / self.teams,
+            "warp groups" [Field::Wave, Field::Pipeline, Field::Scheduler],
+            "wave is {wave}, but pipeline tma has up to {MOST_GROUPS} groups of 4x1x1 along M and \
+             N, and with interwave one; use 4x1x1, or 8x1x1 with intrawave"
+        );
+        // The compiler fits each instruction into the registers that a lane starts with.
+        let widest = WIDEST_SHARE.min(2 * (self.launch_registers() - SPARE_REGISTERS));
+        require!(
+            wave.times(warp).divides(tile) && self.share() <= widest,
+            "tiling" [Field::Tile, Field::Wave],
+            "tile {tile} is not a multiple of {}, or gives a wave more than {widest} \
+             columns; use another tile or wave", wave.times(warp)
+        );
+        let whole_boxes = match op {
+            Op::Forward => tile.k == BOX && tile.n <= WIDEST_SHARE,
+            Op::BwdData => tile.k == BOX && (wave.n == 1 || self.share().is_multiple_of(BOX)),
+            Op::BwdWeight => self.share().is_multiple_of(BOX),
+        };
+        require!(
+            whole_boxes,
+            "boxes" [Field::Tile, Field::Wave, Field::Op],
+            "tile {tile} with wave {wave} cuts {op}'s boxes of {BOX} channels; use {}",
+            match op {
+                Op::Forward => "K of 64 and N up to 256",
+                Op::BwdData => "K of 64, and one wave along N or a multiple of 64 for each",
+                Op::BwdWeight => "a multiple of 64 for each wave along N",
+            }
+        );
+        Ok(())
+    }
+
+    fn check_footprint(&self) -> Result<(), Illegal> {
+        let (&Instance { tile, wave, .. }, arch) = (self.instance, self.arch);
+        let registers = tile.m / wave.m * self.share() / arch.wave_size + SPARE_REGISTERS;
+        require!(
+            registers <= self.consumer_registers(),
+            "registers" [Field::Tile, Field::Wave],
+            "tile {tile} with wave {wave} needs about {registers} registers a lane, above the {} \
+             that a consumer gets; use a smaller tile", self.consumer_registers()
+        );
+        let lds_bytes =
+            self.rings_offset() + 2 * (tile.m + tile.n.next_multiple_of(BOX)) * tile.k * 2;
+        require!(
+            lds_bytes <= arch.lds_bytes,
+            "lds" [Field::Tile, Field::Pipeline],
+            "two stages of tile {tile} need {lds_bytes} bytes of LDS, above {}'s {}; use a smaller \
+             tile", arch.name, arch.lds_bytes
+        );
+        Ok(())
+    }
+}
+
+/// The fold that also recomputes the weights which a foreign NaN or Inf has reached.
+pub fn repair() -> Entry {
+    Entry { suffix: "_repair", ..fold_entry("fold_weights", FoldWeightsArguments::layout()) }
+}
+
+fn check_operands(instance: &Instance) -> Result<(), Illegal> {
+    let Instance { dtype, layout, .. } = *instance;
+    require!(
+        dtype != DType::Fp32 && layout == Layout::Nhwc,
+        "operands" [Field::Pipeline, Field::Dtype, Field::Layout],
+        "pipeline tma copies fp16 and bf16 in layout nhwc, not {dtype} in {layout}; use another \
+         pipeline"
+    );
+    for Key { name, .. } in [VECTOR, STAGES] {
+        require!(
+            !instance.options.contains_key(name),
+            "key" [Field::Key(name), Field::Pipeline],
+            "pipeline tma has no key {name}; leave it out"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+// The main loop of one wave of a consuming warp group.
+//
+// One step's multiplies stay in flight while the next are started, so a step releases the stages
+// of the step before it.
+#pragma once
+
+#include "implicit_gemm/tma/walk.hpp"
+
+namespace tileconv::implicit_gemm::tma {
+
+template <class Config>
+struct Consumer {
+  static constexpr int kGroupsM = Config::kWavesM / kGroupWaves;
+  // Instructions of this group along m, and fragments along n.
+  static constexpr int kRows = Config::kTileM / kGroupsM / kGroupRows;
+  static constexpr int kColumns = kShare<Config> / Mma16x8x16::kN;
+  static constexpr int kSlices = Config::kTileK / kGroupDepth;
+  // What one instruction covers of a stage of A.
+  static constexpr int kGroupBytes = kGroupRows * Config::kTileK * 2;
+  static constexpr int kNone = -1;
+
+  const TmaArguments& args;
+  const int wave_m, group_n;
+  Ring source, partner;
+  // The `empty` signals of the stages that only multiplies in flight still read.
+  int spent[2];
+  GroupSums sums[kRows][kColumns];
+
+  TC_DEVICE Consumer(const TmaArguments& arguments, int wave)
+      : args(arguments),
+        wave_m(u32(wave) % Config::kWavesM),
+        group_n(u32(wave) / Config::kWavesM),
+        source{args.source_ring},
+        partner{args.partner_ring} {}
+
+  // Where in the tile a row of this wave lies. Waves interleave in units of 16 rows.
+  TC_DEVICE int tile_row(u32 own) const {
+    return (own / Mma16x8x16::kM * Config::kWavesM + wave_m) * Mma16x8x16::kM +
+           own % Mma16x8x16::kM;
+  }
+
+  // This group's first rows of the tile at `offset`.
+  TC_DEVICE BoxMatrix own_rows(int offset) const {
+    return BoxMatrix::at(offset + u32(wave_m) / kGroupWaves * kGroupBytes, kGroupBytes);
+  }
+
+  TC_DEVICE void multiply_slice(BoxMatrix a, BoxMatrix b, int slice) {
+    constexpr bool kTransposeA = Config::kBackwardWeight;
+    constexpr bool kTransposeB = Config::kBackwardWeight || Config::kBackwardData;
+    constexpr int kAlongRow = kGroupDepth * 2, kDownRows = kGroupDepth * kBoxPitch;
+    a = a + slice * (kTransposeA ? kDownRows : kAlongRow);
+    b = b + slice * (kTransposeB ? kDownRows : kAlongRow);
+    TC_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      multiply_async<typename Config::T, kTransposeA, kTransposeB>(
+          sums[i], a + i * kGroupsM * kGroupBytes, b);
+    }
+  }
+
+  // Each count has its own straight code, since the compiler fences multiplies after a branch.
+  template <int kCount = kSlices>
+  TC_DEVICE void multiply_step(BoxMatrix a, BoxMatrix b, int slices) {
+    if constexpr (kCount > 1 && !Config::kBackwardWeight) {
+      if (slices < kCount) return multiply_step<kCount - 1>(a, b, slices);
+    }
+    begin_multiplies();
+    TC_UNROLL
+    for (int slice = 0; slice < kCount; ++slice) multiply_slice(a, b, slice);
+    commit_multiplies();
+  }
+
+  TC_DEVICE void retire_previous_step() const {
+    wait_multiplies<1>();
+    release();
+  }
+
+  TC_DEVICE void release() const {
+    const int signal = lane_index() == 0 ? spent[0] : lane_index() == 1 ? spent[1] : kNone;
+    if (signal != kNone) arrive(signal);
+  }
+
+  TC_DEVICE void reduce_pixels(const Product<Config>& product) {
+    const int share = group_n * (args.halo ? 1 : kShareBoxes<Config>)*source.layout.box_bytes;
+    const int next_box =
+        args.halo ? int(args.gemm.axes[2].tap_step) * kBoxPitch : source.layout.box_bytes;
+    TC_NO_UNROLL
+    for (int step = 0; step < product.steps; ++step) {
+      source.await();
+      partner.await();
+      multiply_step(own_rows(partner.buffer()), BoxMatrix::at(source.buffer() + share, next_box),
+                    kSlices);
+      retire_previous_step();
+      spent[0] = source.empty();
+      spent[1] = partner.empty();
+      source.advance();
+      partner.advance();
+    }
+  }
+
+  TC_DEVICE void reduce_taps(const Product<Config>& product) {
+    const int first = product.first_k / kBoxColumns, end = first + product.steps;
+    const int width = args.halo ? int(product.taps[2].value) : 1;
+    const int shift = args.halo ? tap_shift(args, product, 2, 0) * kBoxPitch : 0;
+    const int tap_pitch = int(args.gemm.axes[2].tap_step) * kBoxPitch;
+    // From this step on, the box of channels is the group's last, which may be partly foreign.
+    int last_box = u32(args.channels - 1) / kBoxColumns;
+    TC_UNROLL
+    for (int a = product.kFirstAxis; a < 3; ++a) last_box *= int(product.taps[a].value);
+    const int last_slices = u32(args.channels - 1) % kBoxColumns / kGroupDepth + 1;
+    const int share = group_n * kShare<Config> * kBoxPitch;
+
+    if (args.resident) partner.lap = 0;
+    int tap = args.halo ? tap_box(product, first).digits[2] : 0;
+    TC_NO_UNROLL
+    for (int step = first; step < end; ++step) {
+      source.await();
+      partner.await();
+      multiply_step(own_rows(source.buffer() + shift + tap * tap_pitch),
+                    BoxMatrix::at(partner.buffer() + share, kBoxColumns * kBoxPitch),
+                    step < last_box ? kSlices : last_slices);
+      retire_previous_step();
+      spent[0] = kNone;
+      spent[1] = args.resident ? kNone : partner.empty();
+      partner.advance();
+      if (++tap < width && step + 1 < end) continue;
+      tap = 0;
+      spent[0] = source.empty();
+      source.advance();
+    }
+  }
+
+  // Starts all multiplies of a tile.
+  TC_DEVICE void start(const Product<Config>& product) {
+    spent[0] = spent[1] = kNone;
+    for_each_fragment([](GroupSums& fragment) {
+      fragment = {};
+      settle(fragment);
+    });
+    if constexpr (Config::kBackwardWeight) {
+      reduce_pixels(product);
+    } else {
+      reduce_taps(product);
+    }
+  }
+
+  TC_DEVICE void finish() {
+    wait_multiplies<0>();
+    release();
+    for_each_fragment([](GroupSums& fragment) { settle(fragment); });
+  }
+
+  template <class Visit>
+  TC_DEVICE void for_each_fragment(Visit visit) {
+    TC_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      TC_UNROLL
+      for (int j = 0; j < kColumns; ++j) visit(sums[i][j]);
+    }
+  }
+};
+
+}  // namespace tileconv::implicit_gemm::tma

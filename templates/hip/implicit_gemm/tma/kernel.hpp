@@ -1,0 +1,56 @@
+// The product of operands.hpp on Hopper: persistent blocks whose warp groups have one job each.
+//
+// In the first group, one wave starts the copies of the gathered operand and another those of its
+// partner, each into its own ring. The other groups multiply and store. With intrawave they share
+// each tile. With interwave two teams take tiles in turn, so one stores while the other multiplies.
+//
+// After the first barrier only signals order the waves; ring.hpp has their rules.
+#pragma once
+
+#include "common/fold.hpp"
+#include "implicit_gemm/tma/producer.hpp"
+#include "implicit_gemm/tma/store.hpp"
+
+namespace tileconv::implicit_gemm::tma {
+
+template <class Config>
+TC_DEVICE void consume(const TmaArguments& args, int wave) {
+  const int team = wave / kTeamWaves<Config>;
+  Consumer<Config> consumer(args, wave % kTeamWaves<Config>);
+  Turn turn{team};
+  for_each_tile<Config>(args, team, Config::kTeams, [&](const Product<Config>& product) {
+    const Storer<Config> storer(args, product, consumer, wave);
+    if constexpr (Config::kTeams > 1) turn.take(consumer.source, consumer.partner);
+    consumer.start(product);
+    if constexpr (Config::kTeams > 1) turn.pass(consumer.source, consumer.partner);
+    storer.locate_rows();
+    consumer.finish();
+    storer.store();
+  });
+}
+
+template <class Config>
+TC_DEVICE void convolve(const TmaArguments& args) {
+  const int wave = uniform(wave_index());
+  if (wave == 0) {
+    prefetch_map(args.source);
+    prefetch_map(args.partner);
+    Ring{args.source_ring}.init(kTeamWaves<Config>);
+    Ring{args.partner_ring}.init(kTeamWaves<Config>);
+    Turn::init(kTeamWaves<Config>);
+  }
+  publish_signals();
+  admit_next_launch();
+  await_earlier_launches();
+
+  if (wave < kGroupWaves) {
+    if constexpr (Config::kTradesRegisters) give_registers<Config::kProducerRegisters>();
+    if (wave == 0) produce_source<Config>(args);
+    if (wave == 1) produce_partner<Config>(args);
+  } else {
+    if constexpr (Config::kTradesRegisters) take_registers<Config::kConsumerRegisters>();
+    consume<Config>(args, wave - kGroupWaves);
+  }
+}
+
+}  // namespace tileconv::implicit_gemm::tma

@@ -1,0 +1,172 @@
+// Takes one wave's sums to memory. The wave has its own piece of LDS and waits for no other.
+//
+// An element lies at the sum of its row's and its column's offsets. The columns of a box are
+// adjacent channels.
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/staging.hpp"
+#include "implicit_gemm/tma/consumer.hpp"
+
+namespace tileconv::implicit_gemm::tma {
+
+template <class Config>
+struct Storer {
+  using T = typename Config::T;
+  using Mma = Mma16x8x16;
+  static constexpr int kRows = Consumer<Config>::kRows, kColumns = Consumer<Config>::kColumns;
+  static constexpr int kBoxFragments = kBoxColumns / Mma::kN;
+  static constexpr i64 kNoRow = -1;
+
+  // The offset of a box's first column, and how many columns exist from there on.
+  struct Box {
+    int offset, count;
+  };
+
+  const TmaArguments& args;
+  const Output& output;
+  const Product<Config>& product;
+  const Consumer<Config>& consumer;
+  const int staging;
+  const u32 lane = lane_index();
+
+  TC_DEVICE Storer(const TmaArguments& arguments, const Product<Config>& tile,
+                   const Consumer<Config>& owner, int wave)
+      : args(arguments),
+        output(args.gemm.output),
+        product(tile),
+        consumer(owner),
+        staging(Config::kOffsetStaging + wave * Config::kStagingBytes) {}
+
+  TC_DEVICE i64& row_offset(int row) const {
+    return lds_at<i64>(staging + Config::kOffsetRows + row * sizeof(i64));
+  }
+
+  TC_DEVICE void locate_rows() const {
+    sync_wave();
+    TC_UNROLL
+    for (int row = lane; row < kRows * Mma::kM; row += kWaveSize) {
+      const int m = product.first_m + consumer.tile_row(row);
+      if constexpr (Config::kBackwardWeight) {
+        const i64 filter = product.group * args.gemm.own_channels + m;
+        row_offset(row) = m < int(args.gemm.own_channels) ? filter * output.strides[0] : kNoRow;
+      } else {
+        const auto pixel = product.own_pixel(m, output.strides);
+        const bool real = within(pixel.at[2], int(args.gemm.axes[2].own_extent));
+        row_offset(row) = real ? pixel.offset : kNoRow;
+      }
+    }
+    sync_wave();
+  }
+
+  TC_DEVICE Box locate_box(int index) const {
+    const int n = product.first_n + consumer.group_n * kShare<Config> + index * kBoxColumns;
+    if constexpr (Config::kBackwardWeight) {
+      const TapBox box = tap_box(product, u32(n) / kBoxColumns);
+      int offset = box.channel;
+      TC_UNROLL
+      for (int a = 0; a < 3; ++a) offset += box.digits[a] * int(output.strides[2 + a]);
+      return {offset, box.digits[2] < args.filter[2] ? args.channels - box.channel : 0};
+    } else {
+      const int own = args.gemm.own_channels;
+      return {product.group * own + n, least(own - n, kShare<Config> - index * kBoxColumns)};
+    }
+  }
+
+  // Calls `visit(column, half of the rows, sum, next sum)` for this lane's share of one box.
+  template <class Visit>
+  TC_DEVICE void for_each_pair(int i, int box, Visit visit) const {
+    TC_UNROLL
+    for (int j = 0; j < least(kBoxFragments, kColumns - box * kBoxFragments); ++j) {
+      TC_UNROLL
+      for (int e = 0; e < Mma::kD; e += 2) {
+        const f32* const pair = &consumer.sums[i][box * kBoxFragments + j].values[e];
+        visit(j * Mma::kN + lane % 4 * 2, e / 2, pair[0], pair[1]);
+      }
+    }
+  }
+
+  // Four lanes fill a sector of memory, so fp32 parts need no regrouping.
+  TC_DEVICE void store_partial(int i, int index, Box box) const {
+    f32* const part = partial_sums(output, product.part) + box.offset;
+    const i64 rows[2] = {row_offset(i * Mma::kM + lane / 4),
+                         row_offset(i * Mma::kM + lane / 4 + 8)};
+    for_each_pair(i, index, [&](int column, int half, f32 first, f32 second) {
+      if (rows[half] < 0 || column >= box.count) return;
+      *reinterpret_cast<Pack<f32, 2>*>(part + rows[half] + column) = {bit_cast<u32>(first),
+                                                                      bit_cast<u32>(second)};
+    });
+  }
+
+  // Without an epilogue the sums are rounded first, which halves their traffic through LDS.
+  TC_DEVICE void store_plain(int i, int index, Box box) const {
+    constexpr int kPitch = kBoxPitch + kChunkBytes;
+    for_each_pair(i, index, [&](int column, int half, f32 first, f32 second) {
+      lds_at<u32>(staging + (lane / 4 + 8 * half) * kPitch + 2 * column) =
+          pack_pair<T>(first, second);
+    });
+    sync_wave();
+    const int column = lane % 8 * kChunk<T>;
+    T* const to = static_cast<T*>(output.data) + (box.offset + column);
+    TC_UNROLL
+    for (int pass = 0; pass < Mma::kM / 4; ++pass) {
+      const int row = 4 * pass + lane / 8;
+      const i64 offset = row_offset(i * Mma::kM + row);
+      const Chunk<T> chunk = lds_at<Chunk<T>>(staging + row * kPitch + 2 * column);
+      if (offset >= 0 && column < box.count) *reinterpret_cast<Chunk<T>*>(to + offset) = chunk;
+    }
+    sync_wave();
+  }
+
+  // Any epilogue and any alignment, half a box at a time.
+  TC_DEVICE void store_general() const {
+    constexpr int kWidth = kBoxFragments / 2, kAcross = (kColumns + kWidth - 1) / kWidth;
+    const Staging<Config::kStagingPitch> staged{staging};
+    TC_NO_UNROLL
+    for (u32 pass = 0; pass < kRows * kAcross; ++pass) {
+      TC_UNROLL
+      for (int p = 0; p < kRows * kAcross; ++p) {
+        if (p != pass) continue;  // registers take constant indices only
+        TC_UNROLL
+        for (int j = 0; j < least(kWidth, kColumns - p % kAcross * kWidth); ++j) {
+          staged.write(0, j * Mma::kN, consumer.sums[p / kAcross][p % kAcross * kWidth + j]);
+        }
+      }
+      sync_wave();
+      const Box box = locate_box(pass % kAcross / 2);
+      const int column = (pass % kAcross % 2 * kWidth + lane % 4) * Mma::kN;
+      TC_NO_UNROLL
+      for (int row = lane / 4; row < Mma::kM; row += 8) {
+        const i64 offset = row_offset(pass / kAcross * Mma::kM + row);
+        if (offset < 0 || column >= box.count) continue;
+        f32 values[kChunk<T>];
+        staged.read(row, lane % 4 * Mma::kN, values);
+        store_channels<T>(output, offset + box.offset + column, box.offset + column, values,
+                          box.count - column, args.gemm.output_vector);
+      }
+      sync_wave();
+    }
+  }
+
+  template <class Store>
+  TC_DEVICE void for_each_box(Store store) const {
+    TC_UNROLL
+    for (int index = 0; index < kShareBoxes<Config>; ++index) {
+      const Box box = locate_box(index);
+      TC_UNROLL
+      for (int i = 0; i < kRows; ++i) store(i, index, box);
+    }
+  }
+
+  TC_DEVICE void store() const {
+    if (output.partials != nullptr) {
+      for_each_box([&](int i, int index, Box box) { store_partial(i, index, box); });
+    } else if (is_plain(output) && args.gemm.output_vector == kChunk<T>) {
+      for_each_box([&](int i, int index, Box box) { store_plain(i, index, box); });
+    } else {
+      store_general();
+    }
+  }
+};
+
+}  // namespace tileconv::implicit_gemm::tma

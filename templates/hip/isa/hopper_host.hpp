@@ -1,0 +1,248 @@
+// Hopper's signals, copy engine and matrix instruction on the CPU.
+//
+// As in isa/host.hpp, nothing happens before it must. A copy poisons its target at once and lands
+// when its signal is waited for, and a multiply reads LDS only when its wave waits for it.
+#pragma once
+
+namespace tileconv {
+
+inline int uniform(int value) { return value; }
+inline void sync_wave() {
+  collective([](void* const*) {}, nullptr);
+}
+template <int kCount>
+inline void take_registers() {}
+template <int kCount>
+inline void give_registers() {}
+
+// Stops at what would be a fault, or an error of the driver, on a GPU.
+inline void insist(bool condition) {
+  if (!condition) __builtin_trap();
+}
+
+inline int swizzled(int offset) { return offset ^ offset / kBoxPitch % 8 * kChunkBytes; }
+
+// The members of the Rust `TensorMap`. Without windows, their steps are 0.
+struct HostMap {
+  struct Window {
+    int lower, upper, step;
+  };
+  const u8* address;
+  u64 strides[4];
+  u32 extents[5], rank, rows;
+  Window windows[3];
+};
+
+struct BoxCopy {
+  HostMap map;
+  int to, signal, at[5], shift[5];
+
+  int bytes() const { return map.rows * kBoxPitch; }
+  bool has_windows() const { return map.windows[0].step != 0; }
+  int window_end(u32 axis) const { return map.extents[axis] + map.windows[axis - 1].upper; }
+
+  void check() const {
+    insist(to % kSwizzlePeriod == 0 && at[0] % kChunk<Half> == 0);
+    insist(reinterpret_cast<u64>(map.address) % kChunkBytes == 0);
+    insist(map.rows <= (has_windows() ? 1024 : 256));
+    for (u32 axis = 1; axis < map.rank; ++axis) {
+      insist(map.strides[axis - 1] % kChunkBytes == 0 && map.extents[axis] > 0);
+      if (!has_windows() || axis + 1 == map.rank) continue;
+      // The windows share 16 bits for each of their members.
+      const int half = 1 << (16 / (map.rank - 2) - 1);
+      const HostMap::Window& window = map.windows[axis - 1];
+      insist(-half <= least(window.lower, window.upper) && window.lower < half);
+      insist(window.upper < half && window.step <= 8);
+      insist(0 <= shift[axis] && shift[axis] < 2 * half);
+      insist(window.lower <= at[axis] && at[axis] < window_end(axis));
+    }
+  }
+
+  void next_row() {
+    u32 axis = 1;
+    for (; has_windows() && axis + 1 < map.rank; ++axis) {
+      at[axis] += map.windows[axis - 1].step;
+      if (at[axis] < window_end(axis)) return;
+      at[axis] = map.windows[axis - 1].lower;
+    }
+    ++at[axis];
+  }
+
+  void land() {
+    for (u32 row = 0; row < map.rows; ++row, next_row()) {
+      bool inside = true;
+      u64 offset = 0;
+      for (u32 axis = 1; axis < map.rank; ++axis) {
+        inside &= u32(at[axis] + shift[axis]) < map.extents[axis];
+        offset += (at[axis] + shift[axis]) * map.strides[axis - 1];
+      }
+      for (int column = 0; column < kBoxColumns; ++column) {
+        u16 value = 0;
+        if (inside && u32(at[0] + column) < map.extents[0]) {
+          value = reinterpret_cast<const u16*>(map.address + offset)[at[0] + column];
+        }
+        lds_at<u16>(swizzled(to + row * kBoxPitch + 2 * column)) = value;
+      }
+    }
+  }
+};
+
+struct HostSignal {
+  u8 arrivals, missing, parity;
+  int bytes;
+
+  void advance() {
+    if (missing != 0 || bytes != 0) return;
+    missing = arrivals;
+    parity ^= 1;
+  }
+};
+
+struct GroupProduct {
+  void (*run)(const GroupProduct& product, int wave, f32* sums);
+  // Of each lane of the wave.
+  GroupSums* sums[kWaveSize];
+  BoxMatrix a, b;
+  int count, group;
+};
+
+// What the block has in flight. Its lanes share a thread.
+struct HopperState {
+  static constexpr int kMostCopies = 256, kMostProducts = 128, kMostWaves = 16;
+  struct Wave {
+    GroupProduct products[kMostProducts];
+    int started[kWaveSize], groups[kWaveSize], finished;
+  };
+  BoxCopy copies[kMostCopies];
+  int copy_count;
+  Wave waves[kMostWaves];
+};
+static thread_local HopperState hopper;
+
+inline void init_signal(int signal, int arrivals) {
+  lds_at<HostSignal>(signal) = {u8(arrivals), u8(arrivals), 0, 0};
+}
+
+inline void publish_signals() {
+  if (thread_index() == 0) __builtin_memset(&hopper, 0, sizeof(hopper));
+  barrier();
+}
+
+inline void arrive_expecting(int signal, int bytes) {
+  HostSignal& state = lds_at<HostSignal>(signal);
+  insist(state.missing-- > 0);
+  state.bytes += bytes;
+  state.advance();
+}
+inline void arrive(int signal) { arrive_expecting(signal, 0); }
+
+inline void wait_signal(int signal, int parity) {
+  LaneState* const self = running;
+  HostSignal& state = lds_at<HostSignal>(signal);
+  while (state.parity == parity) {
+    for (int i = hopper.copy_count - 1; i >= 0; --i) {
+      BoxCopy& copy = hopper.copies[i];
+      if (copy.signal != signal) continue;
+      copy.land();
+      state.bytes -= copy.bytes();
+      state.advance();
+      copy = hopper.copies[--hopper.copy_count];
+    }
+    if (state.parity != parity) return;
+    self->lane->pause(self->lane->context);
+    running = self;
+  }
+}
+
+inline void prefetch_map(const TensorMap&) {}
+
+inline void start_copy(BoxCopy copy, const TensorMap& map, u32 rank, bool has_windows) {
+  __builtin_memcpy(&copy.map, &map, sizeof(copy.map));
+  insist(copy.map.rank == rank && copy.has_windows() == has_windows);
+  insist(hopper.copy_count < hopper.kMostCopies);
+  copy.check();
+  hopper.copies[hopper.copy_count++] = copy;
+  __builtin_memset(lds_base() + copy.to, 0xff, copy.bytes());
+}
+
+inline void copy_box(int to, const TensorMap& map, int signal, const int (&at)[4]) {
+  start_copy({{}, to, signal, {at[0], at[1], at[2], at[3]}}, map, 4, false);
+}
+
+inline void copy_pixels(int to, const TensorMap& map, int signal, int axes, const PixelRun& run) {
+  BoxCopy copy{{}, to, signal, {run.channel}};
+  for (int a = 0; a < axes; ++a) {
+    copy.at[1 + a] = run.pixel[a];
+    copy.shift[1 + a] = run.shift[a];
+  }
+  copy.at[1 + axes] = run.outer;
+  start_copy(copy, map, axes + 2, true);
+}
+
+template <class T, bool kTransposed>
+inline f32 box_element(BoxMatrix matrix, int row, int k) {
+  const int start = u16(matrix.word) * kChunkBytes, next_box = (matrix.word >> 16) * kChunkBytes;
+  const int offset = kTransposed
+                         ? row / kBoxColumns * next_box + k * kBoxPitch + row % kBoxColumns * 2
+                         : row * kBoxPitch + k * 2;
+  return to_float(lds_at<T>(swizzled(start + offset)));
+}
+
+// Computes a wave's 16 rows of a product, with the row as the fastest index.
+template <class T, bool kTransposeA, bool kTransposeB>
+inline void multiply_rows(const GroupProduct& product, int wave, f32* sums) {
+  constexpr int kRows = Mma16x8x16::kM;
+  for (int k = 0; k < kGroupDepth; ++k) {
+    f32 left[kRows];
+    for (int m = 0; m < kRows; ++m) {
+      left[m] = box_element<T, kTransposeA>(product.a, wave * kRows + m, k);
+    }
+    for (int n = 0; n < 8 * product.count; ++n) {
+      const f32 right = box_element<T, kTransposeB>(product.b, n, k);
+      for (int m = 0; m < kRows; ++m) sums[n * kRows + m] += left[m] * right;
+    }
+  }
+}
+
+inline void begin_multiplies() {}
+inline void settle(GroupSums&) {}
+
+template <class T, bool kTransposeA, bool kTransposeB, int kCount>
+inline void multiply_async(GroupSums (&d)[kCount], BoxMatrix a, BoxMatrix b) {
+  HopperState::Wave& wave = hopper.waves[wave_index()];
+  const int lane = lane_index(), index = wave.started[lane]++;
+  insist(index - wave.finished < hopper.kMostProducts);
+  GroupProduct& product = wave.products[index % hopper.kMostProducts];
+  product.run = multiply_rows<T, kTransposeA, kTransposeB>;
+  product.sums[lane] = d;
+  product.a = a;
+  product.b = b;
+  product.count = kCount;
+  product.group = wave.groups[lane];
+}
+
+inline void commit_multiplies() { ++hopper.waves[wave_index()].groups[lane_index()]; }
+
+template <int kGroups>
+inline void wait_multiplies() {
+  const auto finish = [](void* const* lanes) {
+    const int index = *static_cast<int*>(lanes[0]);
+    HopperState::Wave& wave = hopper.waves[index];
+    for (; wave.finished < wave.started[0]; ++wave.finished) {
+      const GroupProduct& product = wave.products[wave.finished % hopper.kMostProducts];
+      if (product.group >= wave.groups[0] - kGroups) break;
+      f32 sums[256][Mma16x8x16::kM] = {};
+      product.run(product, index % kGroupWaves, sums[0]);
+      for (int lane = 0; lane < kWaveSize; ++lane) {
+        for (int e = 0; e < product.count * Mma16x8x16::kD; ++e) {
+          const Place place = Mma16x8x16::d(lane, e % 4);
+          product.sums[lane][e / 4].values[e % 4] += sums[e / 4 * 8 + place.column][place.row];
+        }
+      }
+    }
+  };
+  int wave = wave_index();
+  collective(finish, &wave);
+}
+
+}  // namespace tileconv
