@@ -53,7 +53,7 @@ impl GemmAxis {
             dilation: axis.dilation as i64,
             tap_period: walk.tap_period as i64,
             first_taps: walk.tap_period.min(axis.filter) as i64,
-            long_phases: (axis.filter - (walk.taps - 1) * walk.tap_period) as i64,
+            long_phases: ((axis.filter - 1) % walk.tap_period + 1) as i64,
         }
     }
 }
