@@ -28,10 +28,14 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: 5, stride: [1, 2] }
     algorithm: { family: row_stream, tile: 16x64x8, wave: 1x8x1 }
-  - name: narrow_5x5_large
+  - name: narrow_large_filters
     arch: *nvidia
-    signature: { <<: *all, filter: 5 }
+    signature: { <<: *all, filter: [5, 7] }
     algorithm: { family: row_stream, tile: 64x32x8, wave: 1x4x1 }
+  - name: narrow_5x5_strided
+    arch: *large_lds
+    signature: { <<: *all, filter: 5, stride: 2 }
+    algorithm: { family: row_stream, tile: 16x128x8, wave: 1x8x1 }
   - name: narrow_7x7
     arch: *nvidia
     signature: { <<: *all, filter: 7, stride: [1, 2] }
@@ -67,6 +71,10 @@ sets:
     signature: { <<: *weight, filter: 3 }
     algorithm: { family: row_stream, tile: 64x64x16, wave: 1x4x3 }
   - name: width_24
+    arch: *nvidia
+    signature: { <<: *data, filter: 3, group_width: 24 }
+    algorithm: { family: row_stream, tile: 32x96x24, wave: 1x4x1 }
+  - name: width_24_three_groups
     arch: *nvidia
     signature: { <<: *data, filter: 3, group_width: 24 }
     algorithm: { family: row_stream, tile: 32x72x24, wave: 1x9x1 }
@@ -154,6 +162,10 @@ sets:
     arch: *nvidia
     signature: { <<: *all, dims: 3, filter: 3, stride: [1x2x2, 2x2x2] }
     algorithm: { family: row_stream, tile: 32x32x8, wave: 1x4x1, vector: 1 }
+  - name: volume_strided_aligned
+    arch: *large_lds
+    signature: { <<: *all, dims: 3, filter: 3, stride: 1x2x2 }
+    algorithm: { family: row_stream, tile: 32x64x8, wave: 1x8x1 }
   - name: volume_width_16
     arch: *nvidia
     signature: { <<: *all, dims: 3, filter: 3 }

@@ -109,7 +109,7 @@ impl<'a> Split<'a> {
     /// The time that writing and folding the parts adds.
     pub fn cost_us(request: &Request<'_>, parts: u64) -> f64 {
         let bytes = 4.0 * request.conv.output().elements() as f64 * parts as f64;
-        LAUNCH_US + memory_us(request.arch, 1.5 * bytes)
+        2.0 * LAUNCH_US + memory_us(request.arch, 1.5 * bytes)
     }
 
     pub fn new(conv: &'a Conv, parts: u64) -> Self {

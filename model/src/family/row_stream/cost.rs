@@ -14,29 +14,30 @@ const MOST_ACROSS: u64 = 512;
 
 // Fitted to timings of many instances and layouts on an H100.
 
-/// Instructions of a wave in each row, besides its accesses and multiplies.
-const ROW_INSTRUCTIONS: f64 = 79.0;
-/// Instructions, and clocks of the load-store unit, for a wave's access to global memory.
-const ACCESS_INSTRUCTIONS: f64 = 12.0;
-const ACCESS_CLOCKS: f64 = 12.7;
+/// Instructions of a wave in each row, besides its fragments and multiplies.
+const ROW_INSTRUCTIONS: f64 = 120.0;
+/// Those that code for any alignment adds.
+const UNALIGNED_INSTRUCTIONS: f64 = 60.0;
+/// Clocks of the load-store unit for a wave's access to global memory.
+const ACCESS_CLOCKS: f64 = 6.8;
 /// Clocks from one instruction of a wave to its next.
-const WAVE_CLOCKS: f64 = 3.4;
+const WAVE_CLOCKS: f64 = 1.1;
 /// Multiplies take this much longer than at the sustained rate, and LDS this share of its bytes' time.
-const MULTIPLY_FACTOR: f64 = 1.31;
-const LDS_FACTOR: f64 = 0.65;
+const MULTIPLY_FACTOR: f64 = 1.22;
+const LDS_FACTOR: f64 = 0.86;
 /// The share of a row's busy clocks that a lone block cannot overlap with its own instructions.
-const EXPOSED: f64 = 0.25;
+const EXPOSED: f64 = 0.8;
 /// Clocks until a block's first row has landed.
 const START_CLOCKS: f64 = 3000.0;
 /// Clocks for each term of each channel's weights: gathered, copied whole, or stored as a gradient.
-const WEIGHT_CLOCKS: [f64; 3] = [1.1, 1.5, 1.5];
+const WEIGHT_CLOCKS: [f64; 3] = [1.5, 1.7, 1.9];
 /// Memory time over that of a plain copy. It grows when blocks that share pixels drift apart, by
 /// this much for each row and inversely with the channels of a block, and with a single round.
-const MEMORY_FACTOR: f64 = 1.05;
-const DRIFT: f64 = 0.05;
-const SINGLE_ROUND: f64 = 0.1;
+const MEMORY_FACTOR: f64 = 1.06;
+const DRIFT: f64 = 0.055;
+const SINGLE_ROUND: f64 = 0.12;
 /// The share of the rows that two strips read which comes from memory twice.
-const REREAD: f64 = 0.45;
+const REREAD: f64 = 0.33;
 
 /// The best layout that fits the workspace limit, and its time.
 pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout, f64), Rejection> {
@@ -86,7 +87,7 @@ fn memory_bytes(images: &Images<'_>, layout: &Layout, rounds: f64) -> f64 {
     let input_bytes = 2.0 * images.views[0].elements() as f64;
     let reread = REREAD * input_bytes * shared_rows as f64 / layout.rows as f64;
     let drift = match images.views[0].shape[1] > channels.into() {
-        true => DRIFT * (20 + layout.strip_rows.min(64)) as f64 / f64::from(channels),
+        true => DRIFT * layout.strip_rows.min(64) as f64 / f64::from(channels),
         false => 0.0,
     };
     (images.conv.bytes() as f64 + reread) * (MEMORY_FACTOR + drift + SINGLE_ROUND / rounds.max(1.0))
@@ -108,10 +109,10 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
 
     let [input_vector, output_vector] = images.vectors.map(f64::from);
     let accesses = (input / input_vector + output / output_vector) / (2.0 * lanes);
-    let instructions = (ROW_INSTRUCTIONS + if geometry.aligned { 0.0 } else { 40.0 }) * waves
-        + ACCESS_INSTRUCTIONS * accesses
-        + (staged + fragments) / (8.0 * lanes)
-        + products / f64::from(geometry.mma.shape.volume());
+    let instructions =
+        (ROW_INSTRUCTIONS + if geometry.aligned { 0.0 } else { UNALIGNED_INSTRUCTIONS }) * waves
+            + (staged + fragments) / (8.0 * lanes)
+            + products / f64::from(geometry.mma.shape.volume());
 
     let busy = geometry.footprint.spill_clocks()
         + overlapped([
