@@ -26,7 +26,11 @@ TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
     lds_at<f32>(thread_index() * sizeof(f32)) = share;
     barrier();
     f32 total = 0;
-    for (int i = 0; i < teammates; ++i) total += lds_at<f32>((i * width + column) * sizeof(f32));
+    TC_NO_UNROLL
+    for (int i = 0; i < teammates; i += 2) {
+      const int at = (i * width + column) * sizeof(f32);
+      total += lds_at<f32>(at) + lds_at<f32>(at + width * sizeof(f32));
+    }
     return total;
   };
 
@@ -39,14 +43,14 @@ TC_DEVICE void fold_parts(const FoldArguments& args, Repair repair) {
   admit_next_launch();
   await_earlier_launches();
   constexpr int kInFlight = 16;
+  const f32* next = partial_sums(args.output, teammate) + element;
   f32 share = 0;
   TC_NO_UNROLL
   for (int first = teammate; exists && first < args.parts; first += kInFlight * teammates) {
     f32 values[kInFlight];
     TC_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      const int part = first + i * teammates;
-      values[i] = part < args.parts ? partial_sums(args.output, part)[element] : 0;
+    for (int i = 0; i < kInFlight; ++i, next += teammates * args.output.elements) {
+      values[i] = i * teammates < args.parts - first ? *next : 0;
     }
     TC_UNROLL
     for (f32 value : values) share += value;

@@ -77,7 +77,7 @@ struct Correlator {
   TC_DEVICE void store(const RowStreamArguments& args, const Wave<Config>& wave, int strip) const {
     const int tile = Unit<Config>(args.mosaic, wave.slice()).tile;
     if (tile >= args.mosaic.tiles) return;
-    f32* const part = partial_sums(args.output, strip * args.mosaic.tiles + tile);
+    const int part = (strip * args.mosaic.tiles + tile) * int(args.output.elements);
     TC_UNROLL
     for (int index = 0; index < kColumns * Mma::kD; ++index) {
       const int j = index / Mma::kD, e = index % Mma::kD;
@@ -87,15 +87,17 @@ struct Correlator {
       for (int own = 0; own < kPairs; ++own) {
         const Term term(2 * pair(wave, own) + u32(place.row) / kTermChannels);
         const int input = term.channel + u32(place.row) % kTermChannels;
-        f32* const first = part + output.weight_offset(args.filter, input);
+        const int first = output.weight_offset(args.filter, input) +
+                          tap_offset(args.filter, term.depth, 0, term.column);
+        const bool real = output.has_input(input) &
+                          has_tap(args.filter, term.depth, 0, term.column) & term.exists(0, 0);
         TC_UNROLL
         for (int age = 0; age < kRing; ++age) {
+          if (!is_needed(own, age)) continue;
           const int r = term.filter_row(age, 0);
-          if (is_needed(own, age) && term.exists(age, 0) && output.has_input(input) &&
-              has_tap(args.filter, term.depth, r, term.column)) {
-            first[tap_offset(args.filter, term.depth, r, term.column)] =
-                sums[age][own][j].values[e];
-          }
+          f32* const to =
+              static_cast<f32*>(args.output.partials) + (part + first + r * args.filter.strides[1]);
+          if (real & (r < args.filter.extent[1])) *to = sums[age][own][j].values[e];
         }
       }
     }

@@ -9,6 +9,7 @@ use self::arguments::RowStreamArguments;
 use self::geometry::{Geometry, STAGES, VECTOR, is_usable};
 use self::mosaic::Images;
 use super::common::definition::Definition;
+use super::common::index::NARROW_OFFSET;
 use super::common::output::{FoldWeightsArguments, Output, Split, fold_entry};
 use super::{Choices, Key, Rules};
 use crate::arch::AsyncCopy;
@@ -70,6 +71,8 @@ impl Rules for RowStream {
             Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
         };
         let (launches, workspace) = if conv.op == Op::BwdWeight {
+            let sums = layout.parts().saturating_mul(conv.w.elements());
+            Rejection::at_most("the number of partial sums", sums, NARROW_OFFSET)?;
             let split = Split::new(conv, layout.parts());
             let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
             (vec![launch(split.output())?, folding], split.workspace)
