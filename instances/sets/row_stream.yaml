@@ -16,9 +16,9 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: 3, stride: [1, 2] }
     algorithm: { family: row_stream, tile: [32x64x8, 16x128x8], wave: 1x8x1 }
-  - name: narrow_3x3_large
+  - name: narrow_3x3_weight
     arch: *large_lds
-    signature: { <<: *all, filter: 3, stride: [1, 2] }
+    signature: { <<: *weight, filter: 3, stride: [1, 2] }
     algorithm: { family: row_stream, tile: 32x128x8, wave: 1x16x1 }
   - name: narrow_unaligned
     arch: *nvidia
@@ -27,10 +27,10 @@ sets:
   - name: narrow_5x5
     arch: *nvidia
     signature: { <<: *all, filter: 5, stride: [1, 2] }
-    algorithm: { family: row_stream, tile: 16x64x8, wave: 1x8x1 }
+    algorithm: { family: row_stream, tile: 16x64x8, wave: 1x4x1 }
   - name: narrow_large_filters
     arch: *nvidia
-    signature: { <<: *all, filter: [5, 7] }
+    signature: { <<: *data, filter: [5, 7] }
     algorithm: { family: row_stream, tile: 64x32x8, wave: 1x4x1 }
   - name: narrow_5x5_strided
     arch: *large_lds
@@ -58,9 +58,9 @@ sets:
     arch: *nvidia
     signature: { <<: *data, filter: 3, stride: [1, 2], group_width: 16 }
     algorithm: { family: row_stream, tile: 32x64x16, wave: 1x8x1 }
-  - name: width_16_large
+  - name: width_16_strided
     arch: *large_lds
-    signature: { <<: *data, filter: 3, stride: [1, 2], group_width: 16 }
+    signature: { <<: *data, filter: 3, stride: 2, group_width: 16 }
     algorithm: { family: row_stream, tile: 16x128x16, wave: 1x8x1 }
   - name: width_16_weight
     arch: *nvidia

@@ -30,12 +30,18 @@ const EXPOSED: f64 = 0.8;
 /// Clocks until a block's first row has landed.
 const START_CLOCKS: f64 = 3000.0;
 /// Clocks for each term of each channel's weights: gathered, copied whole, or stored as a gradient.
-const WEIGHT_CLOCKS: [f64; 3] = [1.5, 1.7, 1.9];
-/// Memory time over that of a plain copy. It grows when blocks that share pixels drift apart, by
-/// this much for each row and inversely with the channels of a block, and with a single round.
-const MEMORY_FACTOR: f64 = 1.06;
-const DRIFT: f64 = 0.055;
-const SINGLE_ROUND: f64 = 0.12;
+const WEIGHT_CLOCKS: [f64; 3] = [1.5, 1.7, 1.1];
+/// Memory time over that of a plain copy is a sum. Its base:
+const MEMORY_FACTOR: f64 = 0.91;
+/// Too few bytes in flight on a unit, and too many, in units of 32 KiB.
+const STARVED: f64 = 0.1;
+const FLOODED: f64 = 0.026;
+/// Blocks that share pixels drift apart: for each row of a strip, inversely with a block's channels.
+const DRIFT: f64 = 0.045;
+/// In a single round, the units that finish first stay idle.
+const SINGLE_ROUND: f64 = 0.14;
+/// Backward-weight has none of that, but a base of its own and a cost for each resident block.
+const GRADIENT: [f64; 2] = [0.05, 0.024];
 /// The share of the rows that two strips read which comes from memory twice.
 const REREAD: f64 = 0.33;
 
@@ -75,13 +81,12 @@ fn time_us(images: &Images<'_>, request: &Request<'_>, row: BlockCost, layout: &
         ..row
     };
     let fold = if gradient { Split::cost_us(request, layout.parts()) } else { 0.0 };
-    let rounds =
-        layout.blocks().div_ceil(request.arch.card.units.into()) as f64 / f64::from(row.resident);
-    fold + block.launch_us(request.arch, layout.blocks(), memory_bytes(images, layout, rounds))
+    let queue = layout.blocks().div_ceil(request.arch.card.units.into()) as f64;
+    fold + block.launch_us(request.arch, layout.blocks(), memory_bytes(images, layout, queue))
 }
 
-/// The bytes of a plain copy that takes memory as long.
-fn memory_bytes(images: &Images<'_>, layout: &Layout, rounds: f64) -> f64 {
+/// The bytes of a plain copy that takes memory as long, with `queue` blocks for each unit.
+fn memory_bytes(images: &Images<'_>, layout: &Layout, queue: f64) -> f64 {
     let channels = images.geometry.instance.tile.n;
     let shared_rows = (layout.strips() - 1) * u64::from(images.geometry.stencil.window[0] - 1);
     let input_bytes = 2.0 * images.views[0].elements() as f64;
@@ -90,7 +95,14 @@ fn memory_bytes(images: &Images<'_>, layout: &Layout, rounds: f64) -> f64 {
         true => DRIFT * layout.strip_rows.min(64) as f64 / f64::from(channels),
         false => 0.0,
     };
-    (images.conv.bytes() as f64 + reread) * (MEMORY_FACTOR + drift + SINGLE_ROUND / rounds.max(1.0))
+    let at_once = queue.min(images.geometry.footprint.resident_blocks.into());
+    let in_flight = at_once * f64::from(images.geometry.bytes_in_flight()) / 32768.0;
+    let by_direction = match images.conv.op {
+        Op::BwdWeight => GRADIENT[0] + GRADIENT[1] * at_once,
+        _ => SINGLE_ROUND * at_once / queue,
+    };
+    let factor = MEMORY_FACTOR + STARVED / in_flight + FLOODED * in_flight + drift + by_direction;
+    (images.conv.bytes() as f64 + reread) * factor
 }
 
 /// The cost of one row of a block.

@@ -16,6 +16,8 @@ pub const STAGES: Key = Key { name: "stages", values: &[2, 3, 4, 5, 6, 8] };
 pub const VECTOR: Key = Key { name: "vector", values: &[1, 8] };
 /// Channels of one term of the reduction; a matrix instruction takes two terms.
 const TERM: u32 = 8;
+/// What one compute unit should have on its way from memory. Much more slows memory down.
+const BYTES_IN_FLIGHT: u64 = 52 << 10;
 /// Bounds the unrolled code, and with it the compile time.
 const MOST_TAPS: u32 = 1024;
 
@@ -111,17 +113,16 @@ impl<'a> Geometry<'a> {
         let weight_bytes = u64::from(instance.tile.n) * u64::from(weight_pitch(instance, &stencil));
         let after_ring = (2 * staging_bytes).max(weight_bytes);
         let lds_bytes = |stages: u32| u64::from(stages) * buffer_bytes + after_ring;
-        // The longest ring, up to six rows, that leaves LDS for as many blocks as registers allow.
+        // The ring that keeps memory busy, unless its LDS would cost a resident block.
         let resident =
             |lds: u64| arch.resident_blocks(threads, registers.min(512) as u32, lds as u32);
+        let blocks = resident(lds_bytes(3));
+        let wanted = 1 + BYTES_IN_FLIGHT.div_ceil(u64::from(blocks) * buffer_bytes).min(5) as u32;
         let is_free = |&stages: &u32| {
-            lds_bytes(stages) <= arch.lds_bytes.into()
-                && resident(lds_bytes(stages)) >= resident(0).min(1024 / threads)
+            lds_bytes(stages) <= arch.lds_bytes.into() && resident(lds_bytes(stages)) == blocks
         };
-        let stages = match check_pipeline(instance, arch)? {
-            Some(stages) => stages,
-            None => (4..=6).rev().find(is_free).unwrap_or(3),
-        };
+        let declared = check_pipeline(instance, arch)?;
+        let stages = declared.or_else(|| (4..=wanted).rev().find(is_free)).unwrap_or(3);
         let footprint = Footprint::new(instance, arch, lds_bytes(stages), registers)?;
         let (buffer_bytes, staging_bytes) = (buffer_bytes as u32, staging_bytes as u32);
         Ok(Self {
@@ -135,6 +136,11 @@ impl<'a> Geometry<'a> {
             buffer_bytes,
             staging_bytes,
         })
+    }
+
+    /// The bytes that one block has on their way from memory.
+    pub fn bytes_in_flight(&self) -> u32 {
+        (self.stages - 1) * self.buffer_bytes
     }
 
     /// Slices of channels in a block.
