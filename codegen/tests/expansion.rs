@@ -27,7 +27,7 @@ sets:
       dims: 2
     algorithm:
       family: implicit_gemm
-      tile: [[64, 64, 64], [128, 64, 32]]
+      tile: [[128, 128, 64], [256, 128, 32]]
       wave: [2, 2, "*"]
       warp: "*"
       pipeline: [compv3, mem]

@@ -1,7 +1,7 @@
 //! Every known problem gets a plan on every kind of GPU.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use rayon::prelude::*;
 use tileconv_cli::case::{Case, Extras};
@@ -9,7 +9,7 @@ use tileconv_cli::driver::read_lines;
 use tileconv_codegen::Selection;
 
 use crate::conformance::declared;
-use crate::folder::notify_skip;
+use crate::folder::reference_data;
 
 fn assert_planned(paths: impl IntoIterator<Item = PathBuf>) {
     let mut cases = Vec::new();
@@ -40,8 +40,6 @@ fn the_benchmark_suite_is_planned() {
 
 #[test]
 fn the_corpus_is_planned() {
-    let Some(root) = env::var_os("TILECONV_REFERENCE_DATA").map(PathBuf::from) else {
-        return notify_skip("TILECONV_REFERENCE_DATA is not set");
-    };
+    let Some(root) = reference_data() else { return };
     assert_planned(["corpus/miopen-problems.txt", "corpus/reported.txt"].map(|f| root.join(f)));
 }

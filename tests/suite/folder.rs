@@ -106,3 +106,12 @@ pub fn skip(reason: impl Display) {
 pub fn has(toolchain: Toolchain) -> bool {
     Compiler::find(toolchain).map_err(skip).is_ok()
 }
+
+/// The folder of outside test data. Without one, the test is reported as skipped.
+pub fn reference_data() -> Option<PathBuf> {
+    let folder = std::env::var_os("TILECONV_REFERENCE_DATA").map(PathBuf::from);
+    if folder.is_none() {
+        notify_skip("TILECONV_REFERENCE_DATA is not set");
+    }
+    folder
+}

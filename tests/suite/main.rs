@@ -9,6 +9,7 @@ mod driver;
 mod expand;
 mod folder;
 mod harness;
+mod lane_layouts;
 mod properties;
 mod reference;
 mod support;
