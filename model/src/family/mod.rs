@@ -3,6 +3,7 @@
 mod common;
 mod implicit_gemm;
 mod row_stream;
+mod toeplitz;
 
 use crate::kernel::Kernel;
 use crate::schedule::{Request, Schedule};
@@ -18,6 +19,8 @@ words! {
         ImplicitGemm,
         /// Streams each input row once past weights held in registers. For narrow groups.
         RowStream,
+        /// Applies each row of a filter as a banded matrix. For depthwise layers.
+        Toeplitz,
     }
 }
 
@@ -27,6 +30,7 @@ impl Family {
         match self {
             Self::ImplicitGemm => &implicit_gemm::ImplicitGemm,
             Self::RowStream => &row_stream::RowStream,
+            Self::Toeplitz => &toeplitz::Toeplitz,
         }
     }
 }

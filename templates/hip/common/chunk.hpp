@@ -6,6 +6,14 @@
 
 namespace tileconv {
 
+template <class T>
+TC_DEVICE Chunk<T> repeated(T value) {
+  Chunk<T> chunk = {};
+  TC_UNROLL
+  for (int i = 0; i < kChunk<T>; ++i) chunk.put(i, value);
+  return chunk;
+}
+
 template <int kRun, class T>
 TC_DEVICE Chunk<T> load_runs(const T* from, int count) {
   Chunk<T> chunk = {};

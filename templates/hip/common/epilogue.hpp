@@ -48,7 +48,7 @@ TC_DEVICE bool is_plain(const Output& output) {
 }
 
 // Applies the formula. `read(tensor, offset)` returns a chunk that starts with kCount elements.
-template <class T, int kCount, class Read>
+template <class T, bool kOneChannel = false, int kCount, class Read>
 TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&values)[kCount],
                       Read read) {
   if (is_plain(output)) return;
@@ -59,7 +59,8 @@ TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&value
     const void* tensor = term == 0 ? output.data : term == 1 ? output.bias : output.residual;
     const f32 factor = term == 0 ? output.beta : 1;
     if (tensor == nullptr || factor == 0) continue;
-    const Chunk<T> addend = read(static_cast<const T*>(tensor) + (term == 1 ? channel : offset));
+    const T* const from = static_cast<const T*>(tensor) + (term == 1 ? channel : offset);
+    const Chunk<T> addend = kOneChannel && kCount > 1 && term == 1 ? repeated(*from) : read(from);
     TC_UNROLL
     for (int i = 0; i < kCount; ++i) values[i] += factor * to_float(addend.get(i));
   }
@@ -89,15 +90,27 @@ TC_DEVICE void store_channels(const Output& output, i64 offset, i64 channel,
   store_chunk(static_cast<T*>(output.data) + offset, round_chunk<T>(values), count, vector);
 }
 
+// Stores finished values in one aligned access.
+template <class T, int kCount>
+TC_DEVICE void store_run(T* to, const f32 (&values)[kCount]) {
+  f32 padded[kChunk<T>] = {};
+  TC_UNROLL
+  for (int i = 0; i < kCount; ++i) padded[i] = values[i];
+  round_chunk<T>(padded).template write<kCount>(0, to);
+}
+
+// Stores an aligned run of adjacent pixels of one channel.
+template <class T, int kCount>
+TC_DEVICE void store_pixels(const Output& output, i64 offset, i64 channel, f32 (&values)[kCount]) {
+  finish<T, true>(output, offset, channel, values,
+                  [](const T* from) { return load_runs<kCount>(from, kCount); });
+  store_run(static_cast<T*>(output.data) + offset, values);
+}
+
 template <class T>
 TC_DEVICE void store_element(const Output& output, i64 offset, i64 channel, f32 sum) {
   f32 values[1] = {sum};
-  finish<T>(output, offset, channel, values, [](const T* from) { return load_runs<1>(from, 1); });
-  if constexpr (kSame<T, f32>) {
-    static_cast<T*>(output.data)[offset] = values[0];
-  } else {
-    static_cast<T*>(output.data)[offset] = T(u16(pack_pair<T>(values[0], 0)));
-  }
+  store_pixels<T>(output, offset, channel, values);
 }
 
 // Where part `part` of a split reduction keeps its sums.

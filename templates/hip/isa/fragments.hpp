@@ -14,6 +14,29 @@ TC_DEVICE T& lds_at(int offset) {
   return *reinterpret_cast<T*>(lds_base() + offset);
 }
 
+// The low halves of two words in one, or their high halves: a step in transposing 16-bit elements.
+TC_DEVICE u32 join_halves(u32 first, u32 second, bool high) {
+#if defined(__NVCC__)
+  u32 word;
+  asm("prmt.b32 %0, %1, %2, %3;"
+      : "=r"(word)
+      : "r"(first), "r"(second), "r"(high ? 0x7632 : 0x5410));
+  return word;
+#else
+  return high ? first >> 16 | (second & 0xffff0000) : (first & 0xffff) | second << 16;
+#endif
+}
+
+// A pointer to global memory, formed here and now. nvcc would form it again in each access.
+template <class T>
+TC_DEVICE T* settled(T* pointer) {
+#if defined(__NVCC__)
+  asm("" : "+l"(pointer));
+  __builtin_assume(__nv_isGlobal_impl(pointer));
+#endif
+  return pointer;
+}
+
 // Whether ldmatrix can load these fragments. It transposes 16-bit elements only.
 template <class Mma, bool kTransposed>
 constexpr bool kLoadsMatrices =

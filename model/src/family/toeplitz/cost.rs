@@ -1,0 +1,155 @@
+//! The time of an instance, and the cut and the number of blocks that make it least.
+//!
+//! The bare numbers are fitted to timings on an H100.
+
+use super::geometry::{CHUNK, Geometry, PATCHES, Stencil};
+use super::layer::Layer;
+use super::tiling::Cut;
+use crate::family::common::cost::{
+    BlockCost, ISSUE_PER_CLOCK, LDS_BYTES_PER_CLOCK, MEMORY_LATENCY_CLOCKS, overlapped,
+};
+use crate::family::common::index::NARROW_COORDINATE;
+use crate::family::common::output::Split;
+use crate::schedule::Request;
+use crate::{Op, Pipeline, Rejection};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub cut: Cut,
+    /// The blocks that take turns at the tiles of the same channels.
+    pub parts: u64,
+    pub time_us: f64,
+}
+
+/// The fastest choice that fits the workspace limit.
+pub fn best_choice(layer: &Layer<'_>, request: &Request<'_>) -> Result<Choice, Rejection> {
+    let costs = Cut::all(layer)?.map(|cut| (cut, tile_cost(layer, request, &cut)));
+    let total = |(cut, tile): &(Cut, BlockCost)| {
+        cut.count as f64 * overlapped([tile.busy * f64::from(tile.resident), tile.alone])
+    };
+    let best = costs.min_by(|a, b| total(a).total_cmp(&total(b)));
+    let (cut, tile) = best.ok_or(Rejection::Unsupported("empty tensors"))?;
+    Rejection::at_most("the number of tiles", cut.count, NARROW_COORDINATE)?;
+
+    let most_parts = match layer.conv.op {
+        Op::BwdWeight => Split::most_parts(request).clamp(1, cut.count),
+        _ => cut.count,
+    };
+    let at_once = u64::from(request.arch.card.units * tile.resident);
+    let choose = |rounds: u64| {
+        let parts = (rounds * at_once / layer.blocks_in_part()).clamp(1, most_parts);
+        let parts = cut.count.div_ceil(cut.count.div_ceil(parts));
+        Choice { cut, parts, time_us: time_us(layer, request, &cut, tile, parts) }
+    };
+    let faster = |a: Choice, b: Choice| if b.time_us < a.time_us { b } else { a };
+    Ok([2, 3, 4, 6].map(choose).into_iter().fold(choose(1), faster))
+}
+
+fn time_us(
+    layer: &Layer<'_>,
+    request: &Request<'_>,
+    cut: &Cut,
+    tile: BlockCost,
+    parts: u64,
+) -> f64 {
+    let (geometry, weight_gradient) = (layer.geometry, layer.conv.op == Op::BwdWeight);
+    let visits = cut.count.div_ceil(parts) as f64;
+    // Loading the filter, or summing the diagonals.
+    let Stencil { filter: [slices, rows, columns], .. } = geometry.stencil;
+    let taps = match weight_gradient {
+        true => 3.0 * f64::from(slices * rows * columns),
+        false => layer.conv.taps() as f64,
+    };
+    let entries = taps * f64::from(geometry.instance.tile.n);
+    let block = BlockCost {
+        busy: 275.0 + 0.66 * entries + visits * tile.busy,
+        alone: 110.0
+            + 150.0 * entries / f64::from(geometry.footprint.threads)
+            + visits * tile.alone,
+        ..tile
+    };
+    let fold = if weight_gradient { Split::cost_us(request, parts) } else { 0.0 };
+    fold + block.launch_us(request.arch, layer.blocks_in_part() * parts, layer.conv.bytes() as f64)
+}
+
+/// What a phase of a tile asks of a compute unit.
+#[derive(Default)]
+struct Demand {
+    /// Instructions over all lanes, weighted by how slowly they issue.
+    instructions: f64,
+    /// Clocks of the port that LDS shares with the first cache.
+    port: f64,
+    /// Clocks spent waiting for memory.
+    waiting: f64,
+}
+
+/// The cost of one tile of a block.
+fn tile_cost(layer: &Layer<'_>, request: &Request<'_>, cut: &Cut) -> BlockCost {
+    let Geometry { instance, mma, stencil, footprint, .. } = layer.geometry;
+    let lanes = f64::from(request.arch.wave_size);
+    let (stacks, other_side) = match instance.op {
+        Op::BwdWeight => (stencil.filter[0].into(), loading(layer, cut, 1)),
+        _ => (layer.conv.axes[0].filter * layer.stacks(), storing(layer, cut)),
+    };
+    let stacks = f64::from(instance.tile.n) * (stacks * layer.steps) as f64;
+    let multiplies = stacks * f64::from(stencil.patch[1] * stencil.stack_rows);
+    // The rows of inputs, and about four loads of weights or gradients.
+    let fragments =
+        stacks * f64::from((stencil.patch[1] - 1) * stencil.step[1] + stencil.stack_rows + 4);
+    let conflicts = if cut.padded { 1.0 } else { 1.3 };
+    let multiplying = Demand {
+        instructions: 310.0 * f64::from(footprint.threads)
+            + lanes * (multiplies + 16.0 * fragments),
+        port: conflicts * fragments * f64::from(2 * PATCHES * PATCHES) / LDS_BYTES_PER_CLOCK,
+        ..Demand::default()
+    };
+
+    let phases = [loading(layer, cut, 0), multiplying, other_side];
+    let total = |part: fn(&Demand) -> f64| phases.iter().map(part).sum::<f64>();
+    let matrix = 1.45 * multiplies * f64::from(mma.shape.volume()) / f64::from(mma.rate);
+    let issue = total(|phase| phase.instructions) / (lanes * ISSUE_PER_CLOCK);
+    let busy = footprint.spill_clocks() + overlapped([matrix, total(|phase| phase.port), issue]);
+    let alone = 200.0 + busy + total(|phase| phase.waiting);
+    BlockCost { busy, alone, resident: footprint.resident_blocks }
+}
+
+/// The elements of one side of a tile, and the accesses that move them.
+fn traffic(layer: &Layer<'_>, cut: &Cut, side: usize) -> (f64, f64) {
+    let elements =
+        cut.boxes[side].filled() as f64 * f64::from(CHUNK * layer.geometry.instance.tile.n);
+    (elements, elements / f64::from(layer.vectors[side]))
+}
+
+fn loading(layer: &Layer<'_>, cut: &Cut, side: usize) -> Demand {
+    let (geometry, (elements, accesses)) = (layer.geometry, traffic(layer, cut, side));
+    let threads = u64::from(geometry.footprint.threads);
+    let (narrowest_held, lines) = match geometry.is_channels_first() {
+        true => (2, 0.2 * accesses),
+        false => (CHUNK, 11.0 * accesses / f64::from(geometry.instance.tile.n)),
+    };
+    // Bricks that are not started ahead wait for memory one by one.
+    let started = if layer.vectors[side] >= narrowest_held { threads } else { 0 };
+    let late_spots = cut.boxes[side].spots(geometry, side).saturating_sub(started);
+    let late = late_spots * u64::from(geometry.rounds[side]);
+    let exposed = started > 0 && geometry.instance.pipeline == Pipeline::Basic;
+    Demand {
+        instructions: 9.4 * elements + 2.3 * accesses + 190.0 * late as f64,
+        port: 2.0 * elements / LDS_BYTES_PER_CLOCK + lines,
+        waiting: MEMORY_LATENCY_CLOCKS
+            * (0.75 * late.div_ceil(threads) as f64 + 0.35 * f64::from(exposed)),
+    }
+}
+
+fn storing(layer: &Layer<'_>, cut: &Cut) -> Demand {
+    let (tile, (elements, accesses)) = (layer.geometry.instance.tile, traffic(layer, cut, 1));
+    let lines = match layer.geometry.is_channels_first() {
+        true => 0.02 * (accesses + elements / cut.boxes[1].size[2] as f64),
+        false => 25.0 * accesses / f64::from(tile.n),
+    };
+    let staged = f64::from(PATCHES * tile.m * tile.n);
+    Demand {
+        instructions: 36.0 * accesses,
+        port: 7.0 * staged / LDS_BYTES_PER_CLOCK + lines,
+        waiting: 0.0,
+    }
+}

@@ -1,0 +1,76 @@
+// Forward and backward-data for depthwise layers: a row of the filter is a banded matrix.
+//
+// A wave takes one channel at a time. It multiplies (16 patches) x (16 input columns) by (those
+// columns) x (a patch's output columns), so one instruction applies a row of taps to one row of
+// every patch. Each row of inputs is loaded once for a stack of filter rows.
+//
+// Three barriers a tile: the box has landed, the sums have replaced it, they have been stored.
+// Between the first two a wave touches only the planes of its own channels.
+#pragma once
+
+#include "toeplitz/band.hpp"
+#include "toeplitz/drain.hpp"
+#include "toeplitz/feed.hpp"
+
+namespace tileconv::toeplitz {
+
+template <class Config>
+TC_DEVICE void multiply_channel(const Filter& filter, const Box<Config, true>& box, int plane,
+                                Sums<typename Config::Mma> (&sums)[Config::kPatchRows]) {
+  using T = typename Config::T;
+  using Mma = typename Config::Mma;
+  constexpr int kStep = Box<Config, true>::step(1), kStackRows = Config::kStackRows;
+  // What is known to be one here lets the addresses be worked out once for all channels.
+  const int steps = Config::kSteps > 1 ? filter.steps : 1;
+  const int slices = Config::kFilterD > 1 ? filter.extent[0].value : 1;
+  const int stacks = Config::kStacks > 1 ? filter.stacks : 1;
+  TC_NO_UNROLL
+  for (u32 step = 0; step < steps; ++step) {
+    const Band<Config> band(filter, step * Mma::kK);
+    TC_NO_UNROLL
+    for (int slice = 0; slice < slices; ++slice) {
+      TC_NO_UNROLL
+      for (int stack = 0; stack < stacks; ++stack) {
+        FragmentB<Mma, T> weights[kStackRows];
+        band.read(weights, plane, slice, stack);
+        TC_UNROLL
+        for (int row = 0; row < (Config::kPatchRows - 1) * kStep + kStackRows; ++row) {
+          const auto inputs = load_a<Mma, T, false>([&](u32 patch, u32 k) {
+            return box.address(plane, {box.tiling, patch}, slice, stack * kStackRows + row,
+                               step * Mma::kK + k);
+          });
+          TC_UNROLL
+          for (int output = 0; output < Config::kPatchRows; ++output) {
+            const int tap = row - output * kStep;
+            if (within(tap, kStackRows)) multiply(Mma{}, sums[output], inputs, weights[tap]);
+          }
+        }
+      }
+    }
+  }
+}
+
+template <class Config>
+TC_DEVICE void convolve(const ToeplitzArguments& args) {
+  const Block<Config> block(args.tiling);
+  if (block.part >= args.tiling.parts) return;
+  const auto prepare = [&] { Band<Config>::load_filter(args, block.channel); };
+  const auto consume = [&](const Tile& tile) {
+    const Box<Config, true> box(args, block, tile);
+    const Drain<Config> drain{args, tile, block.channel};
+    f32 total = 0;
+    TC_NO_UNROLL
+    for (int own = 0; own < Config::kWaveChannels; ++own) {
+      const int channel = wave_channel<Config>() + own;
+      Sums<typename Config::Mma> sums[Config::kPatchRows] = {};
+      multiply_channel(args.filter, box, plane<Config>(channel), sums);
+      total += drain.stage(channel, sums);
+    }
+    if (!is_finite(total)) drain.repair();
+    barrier();
+    drain.store();
+  };
+  walk_tiles(args.tiling, block, prepare, consume, Feed<Config, true>{args, block});
+}
+
+}  // namespace tileconv::toeplitz

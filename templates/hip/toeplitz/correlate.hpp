@@ -1,0 +1,131 @@
+// Backward-weight for depthwise layers: a tap's gradient is the sum along a diagonal of x^T dy.
+//
+// For each of its channels and each filter row, a wave keeps (input columns) x (a patch's output
+// columns), reduced over the 16 patches, their rows and all the block's tiles. At the end the
+// diagonals are summed through LDS into one part, and fold_weights adds the parts up. A filter with
+// more slices or rows than the instance's is cut into windows, each with blocks of its own.
+//
+// Two barriers a tile, in walk_tiles.
+#pragma once
+
+#include "common/fold_weights.hpp"
+#include "toeplitz/feed.hpp"
+
+namespace tileconv::toeplitz {
+
+template <class Config>
+struct Correlator {
+  using T = typename Config::T;
+  using Mma = typename Config::Mma;
+  using Inputs = Box<Config, true>;
+  static constexpr int kSlices = Config::kFilterD, kRows = Config::kFilterH;
+  static constexpr int kSteps = Config::kSteps, kOwn = Config::kWaveChannels;
+  static constexpr int kStagedRows = Config::kStagedRows;
+
+  const ToeplitzArguments& args;
+  const Block<Config>& block;
+  Sums<Mma> sums[kOwn][kSlices][kSteps][kRows] = {};
+
+  TC_DEVICE void add_tile(const Tile& tile) {
+    const Inputs x(args, block, tile);
+    const Box<Config, false> dy(args, block, tile);
+    TC_UNROLL
+    for (int own = 0; own < kOwn; ++own) {
+      const int base = plane<Config>(wave_channel<Config>() + own);
+      FragmentB<Mma, T> gradients[Config::kPatchRows];
+      TC_UNROLL
+      for (int row = 0; row < Config::kPatchRows; ++row) {
+        load_b<Mma, T, true, 1>(gradients + row, [&](u32 n, u32 patch) {
+          return dy.address(base, {args.tiling, patch}, 0, row, n);
+        });
+      }
+      TC_UNROLL
+      for (int index = 0; index < kSlices * kSteps; ++index) {
+        const int slice = index / kSteps, step = index % kSteps;
+        if (step > 0 && step >= args.filter.steps) continue;
+        TC_UNROLL
+        for (int row = 0; row < (Config::kPatchRows - 1) * Inputs::step(1) + kRows; ++row) {
+          const auto inputs = load_a<Mma, T, true>([&](u32 m, u32 patch) {
+            return x.address(base, {args.tiling, patch}, slice, row, step * Mma::kM + m);
+          });
+          TC_UNROLL
+          for (int tap = 0; tap < kRows; ++tap) {
+            const int distance = row - tap, output = distance / Inputs::step(1);
+            if (distance % Inputs::step(1) != 0 || !within(output, Config::kPatchRows)) continue;
+            multiply(Mma{}, sums[own][slice][step][tap], inputs, gradients[output]);
+          }
+          pin_order();  // Or a target without transposing loads gathers all rows at once.
+        }
+      }
+    }
+  }
+
+  // The products of kStagedRows filter rows fit a plane. Rows are counted on over the slices.
+  static TC_DEVICE int address(int channel, int row, int input, int output) {
+    return plane<Config>(channel) +
+           ((output * kStagedRows + row) * kSteps * Mma::kM + input) * sizeof(f32);
+  }
+
+  TC_DEVICE void stage(int first_row) const {
+    TC_UNROLL
+    for (int row = 0; row < kSlices * kRows; ++row) {
+      if (row - row % kStagedRows != first_row) continue;
+      TC_UNROLL
+      for (int index = 0; index < kOwn * kSteps * Mma::kD; ++index) {
+        const int own = index / Mma::kD / kSteps, step = index / Mma::kD % kSteps;
+        const Place place = Mma::d(lane_index(), index % Mma::kD);
+        lds_at<f32>(address(wave_channel<Config>() + own, row % kStagedRows,
+                            step * Mma::kM + place.row, place.column)) =
+            sums[own][row / kRows][step][row % kRows].values[index % Mma::kD];
+      }
+    }
+  }
+
+  TC_DEVICE void store_diagonals(u32 first_row) const {
+    constexpr u32 kColumns = Config::kFilterW;
+    const Filter& filter = args.filter;
+    TC_NO_UNROLL
+    for (u32 index = thread_index(); index < Config::kChannels * kStagedRows * kColumns;
+         index += Config::kThreads) {
+      const int own = index / kColumns / kStagedRows, row = index / kColumns % kStagedRows;
+      const int channel = block.channel + own, slice = (first_row + row) / kRows;
+      const int tap[3] = {block.first_tap[0] + slice,
+                          block.first_tap[1] + int((first_row + row) % kRows),
+                          int(index % kColumns)};
+      bool exists = slice < kSlices && channel < args.tiling.channels;
+      u32 offset = channel * filter.channel_stride;
+      TC_UNROLL
+      for (int a = 0; a < 3; ++a) {
+        exists &= tap[a] < int(filter.extent[a].value);
+        offset += tap[a] * filter.strides[a];
+      }
+      if (!exists) continue;
+      const int first = filter.lead + tap[2] * filter.dilation;
+      f32 sum = 0;
+      TC_UNROLL
+      for (int n = 0; n < Mma::kN; ++n) {
+        sum += lds_at<f32>(address(own, row, first + n * Inputs::step(2), n));
+      }
+      partial_sums(args.output, block.part)[offset] = sum;
+    }
+  }
+};
+
+template <class Config>
+TC_DEVICE void correlate(const ToeplitzArguments& args) {
+  const Block<Config> block(args.tiling);
+  if (block.part >= args.tiling.parts) return;
+  Correlator<Config> correlator{args, block};
+  walk_tiles(
+      args.tiling, block, [] {}, [&](const Tile& tile) { correlator.add_tile(tile); },
+      Feed<Config, true>{args, block}, Feed<Config, false>{args, block});
+  TC_NO_UNROLL
+  for (int row = 0; row < Config::kFilterD * Config::kFilterH; row += Config::kStagedRows) {
+    if (row > 0) barrier();
+    correlator.stage(row);
+    barrier();
+    correlator.store_diagonals(row);
+  }
+}
+
+}  // namespace tileconv::toeplitz

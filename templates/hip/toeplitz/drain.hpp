@@ -1,0 +1,183 @@
+// Takes a tile's sums through the planes of LDS to memory, in the order that the layout favours.
+//
+// A channel's sums replace its box, as [row of the patch][patch][column].
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/repair.hpp"
+#include "toeplitz/tile.hpp"
+
+namespace tileconv::toeplitz {
+
+template <class Config>
+struct Drain {
+  using T = typename Config::T;
+  using Mma = typename Config::Mma;
+  static constexpr int kRows = Config::kPatchRows;
+
+  const ToeplitzArguments& args;
+  const Tile& tile;
+  int first_channel;
+
+  // Patches trade places so that four which are 1, 4 or 8 apart start in different banks.
+  static TC_DEVICE int address(u32 patch, int row, int column) {
+    return ((row * kPatches + (patch ^ patch / 4)) * Mma::kN + column) * sizeof(f32);
+  }
+
+  // The output at a position of the tile.
+  TC_DEVICE Element element(int channel, int slice, int row, int column) const {
+    const Tiling& tiling = args.tiling;
+    return {tile.image,
+            first_channel + channel,
+            {slice < tiling.extent[0] ? tile.coordinate(tiling, 0, slice) : -1,
+             tile.coordinate(tiling, 1, row), tile.coordinate(tiling, 2, column)}};
+  }
+
+  TC_DEVICE bool exists(const Element& output) const {
+    const auto& extent = args.outputs.extent;
+    return output.channel < args.tiling.channels && within(output.at[0], extent[0]) &&
+           output.at[1] < extent[1] && output.at[2] < extent[2];
+  }
+
+  TC_DEVICE i64 offset(const Element& output) const {
+    const Side& side = args.outputs;
+    u32 offset = output.channel * side.channel_stride;
+    TC_UNROLL
+    for (int a = 0; a < 3; ++a) offset += output.at[a] * side.strides[a];
+    return output.outer * side.image_stride + offset;
+  }
+
+  // Returns the total of the lane's sums, which shows whether all are finite.
+  TC_DEVICE f32 stage(int channel, const Sums<Mma> (&sums)[kRows]) const {
+    f32 total = 0;
+    TC_UNROLL
+    for (int e = 0; e < Mma::kD; e += Mma::kSumRun) {
+      const Place place = Mma::d(lane_index(), e);
+      TC_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        Pack<f32, Mma::kSumRun> run;
+        TC_UNROLL
+        for (int i = 0; i < Mma::kSumRun; ++i) {
+          run.put(i, sums[row].values[e + i]);
+          total += sums[row].values[e + i];
+        }
+        lds_at<decltype(run)>(plane<Config>(channel) + address(place.row, row, place.column)) = run;
+      }
+    }
+    return total;
+  }
+
+  // Computes again those of the lane's staged sums that are not finite.
+  TC_DEVICE void repair() const {
+    TC_NO_UNROLL
+    for (u32 index = 0; index < Config::kWaveChannels * kRows * Mma::kD; ++index) {
+      const int channel = wave_channel<Config>() + index / Mma::kD / kRows;
+      const int row = index / Mma::kD % kRows;
+      const Place place = Mma::d(lane_index(), index % Mma::kD);
+      const Patch<Config> patch(args.tiling, place.row);
+      const Element output =
+          element(channel, patch.slice, patch.row + row, patch.column + place.column);
+      f32& sum = lds_at<f32>(plane<Config>(channel) + address(place.row, row, place.column));
+      if (!is_finite(sum) && exists(output)) {
+        sum = recompute_activation<T, Config::kBackwardData>(args.definition, output);
+      }
+    }
+  }
+
+  // A lane takes eight channels of one column of a patch, and walks down it.
+  TC_DEVICE void store_channels_last() const {
+    constexpr u32 kGroups = Config::kChannels / kChunk<T>, kSpots = kGroups * kPatches * Mma::kN;
+    constexpr u32 kShares = Config::kThreads > kSpots ? Config::kThreads / kSpots : 1;
+    const int row_step = kShares * args.tiling.dilation[1];
+    TC_NO_UNROLL
+    for (u32 spot = thread_index(); spot < kShares * kSpots; spot += Config::kThreads) {
+      const int channel = spot % kGroups * kChunk<T>, column = spot / kGroups % Mma::kN;
+      const int index = spot / kGroups / Mma::kN % kPatches, share = spot / kSpots % kShares;
+      const Patch<Config> patch(args.tiling, index);
+      Element output = element(channel, patch.slice, patch.row + share, patch.column + column);
+      if (!exists(output)) continue;
+      const i64 top = offset(output);
+      const u32 pitch = row_step * args.outputs.strides[1];
+      const auto take_row = [&](int turn, auto store) {
+        const int row = share + turn * kShares;
+        if (row >= kRows) return;
+        const int from = plane<Config>(channel) + address(index, row, column);
+        f32 values[kChunk<T>];
+        TC_UNROLL
+        for (int c = 0; c < kChunk<T>; ++c) values[c] = lds_at<f32>(from + c * Config::kPlaneBytes);
+        store(turn * row_step < args.outputs.extent[1] - output.at[1], turn * pitch, values);
+      };
+      if (is_plain(args.output) && args.outputs.vector == kChunk<T>) {
+        T* const to = settled(static_cast<T*>(args.output.data) + top);
+        TC_UNROLL
+        for (int turn = 0; turn * kShares < kRows; ++turn) {
+          take_row(turn, [&](bool exists, u32 down, auto& values) {
+            if (exists) store_run(to + down, values);
+          });
+        }
+      } else {
+        TC_NO_UNROLL
+        for (int turn = 0; turn * kShares < kRows; ++turn) {
+          take_row(turn, [&](bool exists, u32 down, auto& values) {
+            if (!exists) return;
+            store_channels<T>(args.output, top + down, output.channel, values,
+                              args.tiling.channels - output.channel, args.outputs.vector);
+          });
+        }
+      }
+    }
+  }
+
+  // Lanes take runs of columns in the order of memory, and each walks over the channels.
+  template <int kRun>
+  TC_DEVICE void store_channels_first() const {
+    const Tiling& tiling = args.tiling;
+    const int channels = least(Config::kChannels, tiling.channels - first_channel);
+    TC_NO_UNROLL
+    for (int first = thread_index() * kRun; first < kPatches * kRows * Mma::kN;
+         first += Config::kThreads * kRun) {
+      int slice = first;
+      const u32 column = take_digit(slice, tiling.columns), row = take_digit(slice, tiling.rows);
+      const Element output = element(0, slice, row, column);
+      if (!exists(output)) continue;
+      const int patch = Patch<Config>::holding(tiling, slice, row, column);
+      const int from = address(patch, row % kRows, column % Mma::kN);
+      const i64 top = offset(output);
+      const auto take_channel = [&](int channel, auto store) {
+        const auto run = lds_at<Pack<f32, kRun>>(plane<Config>(channel) + from);
+        f32 values[kRun];
+        TC_UNROLL
+        for (int i = 0; i < kRun; ++i) values[i] = run.get(i);
+        store(channel * args.outputs.channel_stride, values);
+      };
+      if (is_plain(args.output) && channels == Config::kChannels) {
+        T* const to = settled(static_cast<T*>(args.output.data) + top);
+        TC_UNROLL
+        for (int c = 0; c < Config::kChannels; ++c) {
+          take_channel(c, [&](u32 on, auto& values) { store_run(to + on, values); });
+        }
+      } else {
+        TC_NO_UNROLL
+        for (int c = 0; c < channels; ++c) {
+          take_channel(c, [&](u32 on, auto& values) {
+            store_pixels<T>(args.output, top + on, first_channel + c, values);
+          });
+        }
+      }
+    }
+  }
+
+  TC_DEVICE void store() const {
+    if constexpr (!Config::kChannelsFirst) {
+      store_channels_last();
+    } else if (args.outputs.vector == 4) {
+      store_channels_first<4>();
+    } else if (args.outputs.vector == 2) {
+      store_channels_first<2>();
+    } else {
+      store_channels_first<1>();
+    }
+  }
+};
+
+}  // namespace tileconv::toeplitz
