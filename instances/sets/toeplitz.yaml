@@ -24,7 +24,11 @@ sets:
     algorithm: { <<: *ahead, tile: 56x32x15, wave: 1x16x1 }
   - name: banded_9x9
     arch: *nvidia
-    signature: { <<: *all, layout: nhwc, filter: 9 }
+    signature: { <<: *data, layout: nhwc, filter: 9 }
+    algorithm: { <<: *ahead, tile: 32x32x10 }
+  - name: banded_9x9_weight
+    arch: *nvidia
+    signature: { <<: *weight, layout: nhwc, filter: 9 }
     algorithm: { <<: *ahead, tile: 64x16x14 }
   - name: banded_dilated
     arch: *nvidia
@@ -52,7 +56,11 @@ sets:
   # Sequences, and filters of one row or one column.
   - name: banded_row
     arch: *nvidia
-    signature: { <<: *all, layout: nhwc, filter: 1x41 }
+    signature: { <<: *data, layout: nhwc, filter: 1x41 }
+    algorithm: { <<: *ahead, tile: 24x32x6 }
+  - name: banded_row_weight
+    arch: *nvidia
+    signature: { <<: *weight, layout: nhwc, filter: 1x41 }
     algorithm: { <<: *ahead, tile: 32x32x7, rounds: 2 }
   - name: banded_long_row
     arch: *nvidia
@@ -62,18 +70,22 @@ sets:
   # Volumes.
   - name: banded_volume
     arch: *nvidia
-    signature: { <<: *data, dims: 3, filter: [5, 7] }
+    signature: { <<: *data, dims: 3, filter: 7 }
     algorithm: { <<: *basic, tile: 64x8x32 }
   - name: banded_volume_weight
     arch: *nvidia
-    signature: { <<: *weight, dims: 3, filter: [5x5x5, 2x7x7] }
+    signature: { <<: *weight, dims: 3, filter: 2x7x7 }
     algorithm: { <<: *ahead, tile: 64x8x28 }
 
   # Channels-first, where small filters have no better family.
   - name: planar_3x3
     arch: *nvidia
     signature: { <<: *planar, filter: 3 }
-    algorithm: { <<: *ahead, tile: 56x8x15, wave: 1x4x1, pipeline: [basic, mem] }
+    algorithm: { <<: *basic, tile: 56x8x15, wave: 1x4x1 }
+  - name: planar_3x3_weight
+    arch: *nvidia
+    signature: { <<: *planar, op: bwd_weight, filter: 3 }
+    algorithm: { <<: *ahead, tile: 56x8x15, wave: 1x4x1 }
   - name: planar_7x7
     arch: *nvidia
     signature: { <<: *planar, filter: 7 }
@@ -84,8 +96,12 @@ sets:
     algorithm: { <<: *ahead, tile: 64x8x16, wave: 1x4x1 }
   - name: planar_strided
     arch: *nvidia
-    signature: { <<: *planar, op: [forward, bwd_weight], filter: [3, 7], stride: 2 }
+    signature: { <<: *planar, op: [forward, bwd_weight], filter: 3, stride: 2 }
     algorithm: { <<: *basic, tile: 32x8x28 }
+  - name: planar_strided_large
+    arch: *nvidia
+    signature: { <<: *planar, op: [forward, bwd_weight], filter: [5, 7], stride: 2 }
+    algorithm: { <<: *ahead, tile: 56x8x38 }
   - name: planar_strided_data
     arch: *nvidia
     signature: { <<: *planar, op: bwd_data, filter: [3, 7], stride: 2 }
@@ -97,9 +113,9 @@ sets:
   - name: planar_volume
     arch: *nvidia
     signature: { <<: *planar, dims: 3, filter: 3 }
-    algorithm: { <<: *basic, tile: 56x8x24 }
+    algorithm: { <<: *basic, tile: 56x8x32 }
 
-  # AMD's patches are 16 columns wide, and its waves gather transposed operands an element at a time.
+  # AMD's patches are 16 columns wide, and it gathers transposed operands an element at a time.
   - name: banded_amd
     arch: *amd
     signature: { <<: *data, filter: [7x17, 32x33] }

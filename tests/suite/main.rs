@@ -14,3 +14,4 @@ mod properties;
 mod reference;
 mod support;
 mod tensor_files;
+mod toeplitz;

@@ -9,7 +9,7 @@
 
 namespace tileconv::toeplitz {
 
-// kInputs tells the tensor that the filter slides over from the one that has an element an output.
+// With kInputs, of the tensor that the filter slides over. Without, of dy in backward-weight.
 template <class Config, bool kInputs>
 struct Box {
   using T = typename Config::T;

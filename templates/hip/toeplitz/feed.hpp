@@ -1,8 +1,8 @@
 // Brings boxes from memory into the planes of LDS, and walks a block over its tiles.
 //
 // The unit is a brick of four columns by eight channels, which one lane reads in either layout and
-// writes as eight runs of columns. Channels-last is thus transposed in registers. The box's rows
-// are dealt into kRounds courses, and a lane takes the brick at the same spot of each.
+// writes as eight runs of columns. Channels-last is thus transposed in registers. The box is cut
+// into kRounds courses of rows, and a lane takes the brick at the same spot of each.
 #pragma once
 
 #include "toeplitz/box.hpp"
@@ -152,7 +152,7 @@ TC_DEVICE void walk_tiles(const Tiling& tiling, const Block<Config>& block, Prep
   constexpr bool kAhead = kSame<typename Config::Pipeline, pipeline::Mem>;
   write_zeros<Config>();
   await_earlier_launches();
-  // The first turn has no tile. It only starts the next one.
+  // The first turn has no tile and only starts the next, which saves a copy of that code.
   Tile tile(tiling, 0);
   bool is_first = true;
   TC_NO_UNROLL

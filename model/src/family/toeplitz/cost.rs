@@ -57,15 +57,13 @@ fn time_us(
     // Loading the filter, or summing the diagonals.
     let Stencil { filter: [slices, rows, columns], .. } = geometry.stencil;
     let taps = match weight_gradient {
-        true => 3.0 * f64::from(slices * rows * columns),
+        true => 2.0 * f64::from(slices * rows * columns),
         false => layer.conv.taps() as f64,
     };
-    let entries = taps * f64::from(geometry.instance.tile.n);
+    let filter = 0.9 * taps * f64::from(geometry.instance.tile.n);
     let block = BlockCost {
-        busy: 275.0 + 0.66 * entries + visits * tile.busy,
-        alone: 110.0
-            + 150.0 * entries / f64::from(geometry.footprint.threads)
-            + visits * tile.alone,
+        busy: filter + visits * tile.busy,
+        alone: 2.5 * MEMORY_LATENCY_CLOCKS + filter + visits * tile.alone,
         ..tile
     };
     let fold = if weight_gradient { Split::cost_us(request, parts) } else { 0.0 };
@@ -96,10 +94,9 @@ fn tile_cost(layer: &Layer<'_>, request: &Request<'_>, cut: &Cut) -> BlockCost {
     // The rows of inputs, and about four loads of weights or gradients.
     let fragments =
         stacks * f64::from((stencil.patch[1] - 1) * stencil.step[1] + stencil.stack_rows + 4);
-    let conflicts = if cut.padded { 1.0 } else { 1.3 };
+    let conflicts = if cut.padded { 1.0 } else { 1.75 };
     let multiplying = Demand {
-        instructions: 310.0 * f64::from(footprint.threads)
-            + lanes * (multiplies + 16.0 * fragments),
+        instructions: 550.0 * f64::from(footprint.threads) + lanes * (multiplies + 8.4 * fragments),
         port: conflicts * fragments * f64::from(2 * PATCHES * PATCHES) / LDS_BYTES_PER_CLOCK,
         ..Demand::default()
     };
@@ -109,7 +106,7 @@ fn tile_cost(layer: &Layer<'_>, request: &Request<'_>, cut: &Cut) -> BlockCost {
     let matrix = 1.45 * multiplies * f64::from(mma.shape.volume()) / f64::from(mma.rate);
     let issue = total(|phase| phase.instructions) / (lanes * ISSUE_PER_CLOCK);
     let busy = footprint.spill_clocks() + overlapped([matrix, total(|phase| phase.port), issue]);
-    let alone = 200.0 + busy + total(|phase| phase.waiting);
+    let alone = 900.0 + busy + total(|phase| phase.waiting);
     BlockCost { busy, alone, resident: footprint.resident_blocks }
 }
 
@@ -120,12 +117,19 @@ fn traffic(layer: &Layer<'_>, cut: &Cut, side: usize) -> (f64, f64) {
     (elements, elements / f64::from(layer.vectors[side]))
 }
 
+/// The separate runs of memory in a channels-first tile that does not span its image.
+fn row_pieces(layer: &Layer<'_>, cut: &Cut, side: usize) -> f64 {
+    let [slices, rows, _] = cut.boxes[side].size;
+    let pieces = if cut.tiles[2] > 1 { slices * rows } else { 0 };
+    pieces as f64 * f64::from(layer.geometry.instance.tile.n)
+}
+
 fn loading(layer: &Layer<'_>, cut: &Cut, side: usize) -> Demand {
     let (geometry, (elements, accesses)) = (layer.geometry, traffic(layer, cut, side));
     let threads = u64::from(geometry.footprint.threads);
     let (narrowest_held, lines) = match geometry.is_channels_first() {
-        true => (2, 0.2 * accesses),
-        false => (CHUNK, 11.0 * accesses / f64::from(geometry.instance.tile.n)),
+        true => (2, 0.1 * accesses + 0.7 * row_pieces(layer, cut, side)),
+        false => (CHUNK, 7.2 * accesses / f64::from(geometry.instance.tile.n)),
     };
     // Bricks that are not started ahead wait for memory one by one.
     let started = if layer.vectors[side] >= narrowest_held { threads } else { 0 };
@@ -133,23 +137,27 @@ fn loading(layer: &Layer<'_>, cut: &Cut, side: usize) -> Demand {
     let late = late_spots * u64::from(geometry.rounds[side]);
     let exposed = started > 0 && geometry.instance.pipeline == Pipeline::Basic;
     Demand {
-        instructions: 9.4 * elements + 2.3 * accesses + 190.0 * late as f64,
+        instructions: 1.8 * elements + 17.0 * accesses + 200.0 * late as f64,
         port: 2.0 * elements / LDS_BYTES_PER_CLOCK + lines,
         waiting: MEMORY_LATENCY_CLOCKS
-            * (0.75 * late.div_ceil(threads) as f64 + 0.35 * f64::from(exposed)),
+            * (0.45 * late.div_ceil(threads) as f64 + 1.5 * f64::from(exposed)),
     }
 }
 
 fn storing(layer: &Layer<'_>, cut: &Cut) -> Demand {
-    let (tile, (elements, accesses)) = (layer.geometry.instance.tile, traffic(layer, cut, 1));
+    /// Elements in the least that a cache writes back whole.
+    const SECTOR: u64 = 16;
+    let (tile, (_, accesses)) = (layer.geometry.instance.tile, traffic(layer, cut, 1));
+    let columns = [layer.views[1].shape[4], cut.boxes[1].size[2] * u64::from(CHUNK)];
+    let piece = if columns.iter().all(|count| count.is_multiple_of(SECTOR)) { 1.9 } else { 3.9 };
     let lines = match layer.geometry.is_channels_first() {
-        true => 0.02 * (accesses + elements / cut.boxes[1].size[2] as f64),
-        false => 25.0 * accesses / f64::from(tile.n),
+        true => 0.1 * accesses + piece * row_pieces(layer, cut, 1),
+        false => 29.0 * accesses / f64::from(tile.n),
     };
     let staged = f64::from(PATCHES * tile.m * tile.n);
     Demand {
-        instructions: 36.0 * accesses,
-        port: 7.0 * staged / LDS_BYTES_PER_CLOCK + lines,
+        instructions: 8.0 * staged + 28.0 * accesses,
+        port: 8.0 * staged / LDS_BYTES_PER_CLOCK + lines,
         waiting: 0.0,
     }
 }

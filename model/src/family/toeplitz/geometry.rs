@@ -107,7 +107,7 @@ impl Stencil {
     }
 
     /// The elements that one channel's filter takes in LDS.
-    pub fn filter_entries(&self) -> u64 {
+    fn filter_entries(&self) -> u64 {
         let [slices, _, columns] = self.filter;
         u64::from(slices * self.stacks()) * u64::from((columns + 1) * self.stack_pitch())
     }
