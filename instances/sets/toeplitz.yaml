@@ -98,10 +98,14 @@ sets:
     arch: *nvidia
     signature: { <<: *planar, op: [forward, bwd_weight], filter: 3, stride: 2 }
     algorithm: { <<: *basic, tile: 32x8x28 }
-  - name: planar_strided_large
+  - name: planar_strided_5x5
     arch: *nvidia
-    signature: { <<: *planar, op: [forward, bwd_weight], filter: [5, 7], stride: 2 }
+    signature: { <<: *planar, op: [forward, bwd_weight], filter: 5, stride: 2 }
     algorithm: { <<: *ahead, tile: 56x8x38 }
+  - name: planar_strided_7x7
+    arch: *nvidia
+    signature: { <<: *planar, op: [forward, bwd_weight], filter: 7, stride: 2 }
+    algorithm: { <<: *basic, tile: 56x8x38 }
   - name: planar_strided_data
     arch: *nvidia
     signature: { <<: *planar, op: bwd_data, filter: [3, 7], stride: 2 }
