@@ -26,6 +26,7 @@ TC_DEVICE void barrier() {
 // Launches on a stream never overlap.
 TC_DEVICE void await_earlier_launches() {}
 TC_DEVICE void admit_next_launch() {}
+TC_DEVICE void prefetch(const void*) {}
 
 template <int kLevel>
 TC_DEVICE void set_priority() {

@@ -61,6 +61,7 @@ inline void collective(void (*op)(void* const*), void* operand) {
 
 inline void await_earlier_launches() {}
 inline void admit_next_launch() {}
+inline void prefetch(const void*) {}
 template <int kLevel>
 inline void set_priority() {}
 inline void pin_order() {}

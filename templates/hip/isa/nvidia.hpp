@@ -32,11 +32,14 @@ TC_DEVICE u32 lds_address(int offset) { return lds_start() + offset; }
 TC_DEVICE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // From sm_90 on, a launch may start while the one before it drains. Such a kernel waits for that
-// one before it touches memory, and says when the next may start.
+// one before it touches memory, and says when the next may start. It may prefetch
+// meanwhile.
 #if __CUDA_ARCH__ >= 900
 TC_DEVICE void await_earlier_launches() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 TC_DEVICE void admit_next_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
+TC_DEVICE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 #else
+TC_DEVICE void prefetch(const void*) {}
 TC_DEVICE void await_earlier_launches() {}
 TC_DEVICE void admit_next_launch() {}
 #endif

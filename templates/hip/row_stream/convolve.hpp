@@ -95,6 +95,7 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
     for (int turn = 0; turn < Config::kTurns; ++turn) act(turns[turn], Wave<Config>(turn));
   };
 
+  feed.warm_cache();
   await_earlier_launches();
   if constexpr (Config::kWholeGroups) Weights<Config>::copy(args);
   Ring<Config> ring(feed);
@@ -114,6 +115,7 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
       drain.store_plain(staging(step - 1), completed, plain & (completed >= 0));
       each_turn([&](auto& turn, auto wave) { turn.stage_oldest(wave, staging(step)); });
     };
+    if (step + args.handover_rows == input_rows) admit_next_launch();
     ring.await_row();
     if (step < input_rows) ring.take_row(consume, feed);
     if (step == input_rows || (!plain && completed >= 0))

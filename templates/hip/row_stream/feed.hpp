@@ -37,6 +37,20 @@ struct Feed {
            share.chunk * kChunkBytes;
   }
 
+  // Asks L2 for the first rows. That is harmless while an earlier launch still writes them.
+  TC_DEVICE void warm_cache() const {
+    RowCursor ahead = cursor;
+    TC_NO_UNROLL
+    for (int row = 0; row < least(rows_left, Config::kStages - 1); ++row, ahead.advance(side)) {
+      TC_UNROLL
+      for (int pass = 0; pass < Share::kPasses; ++pass) {
+        const bool starts_sector = share.chunk % 2 == 0;
+        if (starts_sector && ahead.reaches(side, share.heights[pass]))
+          prefetch(ahead.pointer + share.offsets[pass]);
+      }
+    }
+  }
+
   // Starts the next row on its way to `buffer`.
   TC_DEVICE void start(int buffer) {
     const bool wanted = rows_left-- > 0;

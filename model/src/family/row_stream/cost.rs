@@ -15,35 +15,38 @@ const MOST_ACROSS: u64 = 512;
 // Fitted to timings of many instances and layouts on an H100.
 
 /// Instructions of a wave in each row, besides its fragments and multiplies.
-const ROW_INSTRUCTIONS: f64 = 120.0;
+const ROW_INSTRUCTIONS: f64 = 100.0;
 /// Those that code for any alignment adds.
-const UNALIGNED_INSTRUCTIONS: f64 = 60.0;
+const UNALIGNED_INSTRUCTIONS: f64 = 70.0;
 /// Clocks of the load-store unit for a wave's access to global memory.
-const ACCESS_CLOCKS: f64 = 6.8;
+const ACCESS_CLOCKS: f64 = 7.9;
 /// Clocks from one instruction of a wave to its next.
-const WAVE_CLOCKS: f64 = 1.1;
+const WAVE_CLOCKS: f64 = 2.8;
 /// Multiplies take this much longer than at the sustained rate, and LDS this share of its bytes' time.
-const MULTIPLY_FACTOR: f64 = 1.22;
-const LDS_FACTOR: f64 = 0.86;
+const MULTIPLY_FACTOR: f64 = 1.37;
+const LDS_FACTOR: f64 = 0.95;
 /// The share of a row's busy clocks that a lone block cannot overlap with its own instructions.
-const EXPOSED: f64 = 0.8;
+const EXPOSED: f64 = 0.3;
 /// Clocks until a block's first row has landed.
-const START_CLOCKS: f64 = 3000.0;
+const START_CLOCKS: f64 = 1200.0;
 /// Clocks for each term of each channel's weights: gathered, copied whole, or stored as a gradient.
-const WEIGHT_CLOCKS: [f64; 3] = [1.5, 1.7, 1.1];
+const WEIGHT_CLOCKS: [f64; 3] = [1.85, 1.55, 0.95];
 /// Memory time over that of a plain copy is a sum. Its base:
-const MEMORY_FACTOR: f64 = 0.91;
+const MEMORY_FACTOR: f64 = 0.82;
+/// Code for any alignment.
+const UNALIGNED: f64 = 0.02;
 /// Too few bytes in flight on a unit, and too many, in units of 32 KiB.
-const STARVED: f64 = 0.1;
-const FLOODED: f64 = 0.026;
+const STARVED: f64 = 0.157;
+const FLOODED: f64 = 0.031;
 /// Blocks that share pixels drift apart: for each row of a strip, inversely with a block's channels.
-const DRIFT: f64 = 0.045;
+/// The second figure is for backward-weight.
+const DRIFT: [f64; 2] = [0.09, 0.065];
 /// In a single round, the units that finish first stay idle.
-const SINGLE_ROUND: f64 = 0.14;
+const SINGLE_ROUND: f64 = 0.17;
 /// Backward-weight has none of that, but a base of its own and a cost for each resident block.
-const GRADIENT: [f64; 2] = [0.05, 0.024];
+const GRADIENT: [f64; 2] = [0.04, 0.04];
 /// The share of the rows that two strips read which comes from memory twice.
-const REREAD: f64 = 0.33;
+const REREAD: f64 = 0.5;
 
 /// The best layout that fits the workspace limit, and its time.
 pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout, f64), Rejection> {
@@ -92,7 +95,10 @@ fn memory_bytes(images: &Images<'_>, layout: &Layout, queue: f64) -> f64 {
     let input_bytes = 2.0 * images.views[0].elements() as f64;
     let reread = REREAD * input_bytes * shared_rows as f64 / layout.rows as f64;
     let drift = match images.views[0].shape[1] > channels.into() {
-        true => DRIFT * layout.strip_rows.min(64) as f64 / f64::from(channels),
+        true => {
+            DRIFT[usize::from(images.conv.op == Op::BwdWeight)] * layout.strip_rows.min(64) as f64
+                / f64::from(channels)
+        }
         false => 0.0,
     };
     let at_once = queue.min(images.geometry.footprint.resident_blocks.into());
@@ -101,7 +107,12 @@ fn memory_bytes(images: &Images<'_>, layout: &Layout, queue: f64) -> f64 {
         Op::BwdWeight => GRADIENT[0] + GRADIENT[1] * at_once,
         _ => SINGLE_ROUND * at_once / queue,
     };
-    let factor = MEMORY_FACTOR + STARVED / in_flight + FLOODED * in_flight + drift + by_direction;
+    let factor = MEMORY_FACTOR
+        + STARVED / in_flight
+        + FLOODED * in_flight
+        + drift
+        + by_direction
+        + if images.geometry.aligned { 0.0 } else { UNALIGNED };
     (images.conv.bytes() as f64 + reread) * factor
 }
 

@@ -67,7 +67,13 @@ impl Rules for RowStream {
         let (layout, estimate_us) = cost::best_layout(&images, request)?;
 
         let launch = |output| {
-            let arguments = RowStreamArguments::new(&images, &layout, output, definition);
+            let arguments = RowStreamArguments::new(
+                &images,
+                &layout,
+                output,
+                definition,
+                request.arch.card.units,
+            );
             Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
         };
         let (launches, workspace) = if conv.op == Op::BwdWeight {
