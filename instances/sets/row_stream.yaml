@@ -28,9 +28,9 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: 5, stride: [1, 2] }
     algorithm: { family: row_stream, tile: 16x64x8, wave: 1x4x1 }
-  - name: narrow_large_filters
+  - name: narrow_5x5_large
     arch: *nvidia
-    signature: { <<: *data, filter: [5, 7] }
+    signature: { <<: *data, filter: 5 }
     algorithm: { family: row_stream, tile: 64x32x8, wave: 1x4x1 }
   - name: narrow_5x5_strided
     arch: *large_lds
@@ -106,14 +106,6 @@ sets:
     arch: *nvidia
     signature: { <<: *weight, filter: 3, stride: 2 }
     algorithm: { family: row_stream, tile: 16x64x32, wave: 1x8x1 }
-  - name: width_48
-    arch: *nvidia
-    signature: { <<: *data, filter: 3, group_width: [40, 48] }
-    algorithm: { family: row_stream, tile: 64x48x48, wave: 1x6x1 }
-  - name: width_48_weight
-    arch: *nvidia
-    signature: { <<: *weight, filter: 3 }
-    algorithm: { family: row_stream, tile: 32x48x48, wave: 1x2x3 }
   - name: width_any
     arch: *nvidia
     signature: { <<: *all, filter: [1, 3] }

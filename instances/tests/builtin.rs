@@ -29,6 +29,7 @@ fn the_embedded_registry_holds_what_was_declared() {
         let full = declared(Tier::Full, &arch.name);
         assert!(embedded.starts_with(&declared(Tier::Core, &arch.name)));
         assert!(embedded.iter().all(|instance| full.contains(instance)));
-        assert!(target.instances.iter().all(|each| each.code.starts_with(b"\x7fELF")));
+        let is_code = |code: &[u8]| matches!(&code[..4], b"\x7fELF" | b"\x50\xed\x55\xba");
+        assert!(target.instances.iter().all(|each| is_code(each.code)));
     }
 }

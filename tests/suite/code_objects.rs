@@ -79,7 +79,9 @@ fn an_nvidia_code_object_holds_the_symbol_of_its_instance() {
     let folder = Folder::with_sets(SMALL);
     folder.succeeds("build sets.yaml --arch sm_90a --out out");
     let bundled = &folder.manifest().targets[0].instances[0];
-    let code = fs::read(folder.path("out").join(&bundled.code_object)).unwrap();
-    assert!(code.starts_with(b"\x7fELF"));
-    assert!(String::from_utf8_lossy(&code).contains(&format!("\0{}\0", bundled.instance)));
+    let mut dump = Command::new("cuobjdump");
+    let dump = dump.arg("--dump-elf-symbols").arg(folder.path("out").join(&bundled.code_object));
+    let Ok(output) = dump.output() else { return skip("cuobjdump is not installed") };
+    let symbols = String::from_utf8(output.stdout).unwrap();
+    assert!(symbols.split_whitespace().any(|word| word == bundled.instance.name()), "{symbols}");
 }

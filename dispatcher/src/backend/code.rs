@@ -9,7 +9,7 @@ use super::{Handle, Owned};
 /// Why a code object did not load, in the words of whoever refused it.
 pub(super) type LoadError = Box<dyn std::error::Error>;
 
-/// Where a code object is. On every target it is a 64-bit ELF file.
+/// Where a code object is. It is a 64-bit ELF file; for NVIDIA, one compressed into a fatbin.
 #[derive(Clone)]
 pub(crate) enum Code {
     Embedded(&'static [u8]),
@@ -24,9 +24,9 @@ impl Code {
             Self::Embedded(bytes) => Cow::Borrowed(*bytes),
             Self::File(path) => fs::read(path).map_err(|e| format!("{self:?}: {e}"))?.into(),
         };
-        match elf_length(&bytes) {
+        match stated_length(&bytes) {
             Some(length) if length <= bytes.len() as u64 => Ok(bytes),
-            _ => Err(format!("{self:?} is not a complete ELF file").into()),
+            _ => Err(format!("{self:?} is not a complete code object").into()),
         }
     }
 }
@@ -40,16 +40,22 @@ impl fmt::Debug for Code {
     }
 }
 
-/// Where the later of the program-header and section-header tables ends, which linkers put last.
-fn elf_length(bytes: &[u8]) -> Option<u64> {
-    let header = bytes.first_chunk::<64>().filter(|header| header.starts_with(b"\x7fELF\x02"))?;
+/// The length that a code object's header states.
+fn stated_length(bytes: &[u8]) -> Option<u64> {
+    let header = bytes.first_chunk::<64>()?;
     let field = |at: usize, size: usize| {
         header[at..at + size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     };
     let table_end = |offset_at, entry_size_at| {
         field(offset_at, 8).checked_add(field(entry_size_at, 2) * field(entry_size_at + 2, 2))
     };
-    Some(table_end(0x20, 0x36)?.max(table_end(0x28, 0x3a)?))
+    match header {
+        // Linkers put the program-header or the section-header table last.
+        [0x7f, b'E', b'L', b'F', 2, ..] => Some(table_end(0x20, 0x36)?.max(table_end(0x28, 0x3a)?)),
+        // A fatbin gives the sizes of its header and of the rest.
+        [0x50, 0xed, 0x55, 0xba, ..] => field(8, 8).checked_add(field(6, 2)),
+        _ => None,
+    }
 }
 
 /// A loaded code object.
@@ -107,5 +113,19 @@ impl From<&[u8]> for AlignedBytes {
             line
         });
         Self { lines: lines.collect(), len: bytes.len() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Code;
+
+    #[test]
+    fn a_fatbin_that_was_cut_short_is_refused() {
+        let mut bytes = vec![0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0, 100];
+        bytes.resize(116, 0);
+        let whole: &[u8] = bytes.leak();
+        assert!(Code::Embedded(whole).read().is_ok());
+        assert!(Code::Embedded(&whole[..115]).read().is_err());
     }
 }

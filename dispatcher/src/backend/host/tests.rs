@@ -81,7 +81,7 @@ fn a_damaged_library_is_an_error() {
     let load = |bytes, symbol: &str| device.load(&Code::Embedded(bytes), [(symbol.to_owned(), 0)]);
     for length in [0, 63, 1000, library.len() - 1] {
         let error = load(&library[..length], "count").err().unwrap();
-        assert!(error.contains("not a complete ELF file"), "{error}");
+        assert!(error.contains("not a complete code object"), "{error}");
     }
     assert!(load(library, "absent").err().unwrap().contains("undefined symbol: absent"));
 }
