@@ -5,3 +5,4 @@ pub mod definition;
 pub mod index;
 pub mod output;
 pub mod rules;
+pub mod sparse;

@@ -6,6 +6,7 @@
 use crate::arch::{AsyncCopy, Instruction};
 use crate::family::Key;
 use crate::family::common::rules::{self, Footprint, constants};
+use crate::family::common::sparse;
 use crate::kernel::{Constant, Value};
 use crate::rejection::{Field, require};
 use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Scheduler};
@@ -20,11 +21,6 @@ const TERM: u32 = 8;
 const BYTES_IN_FLIGHT: u64 = 52 << 10;
 /// Bounds the unrolled code, and with it the compile time.
 const MOST_TAPS: u32 = 1024;
-
-/// Whether the kernels can use an instruction.
-pub fn is_usable(mma: &Instruction) -> bool {
-    mma.shape.m == 2 * TERM && mma.shape.k == 2 * TERM
-}
 
 /// The part of the geometry that follows from the instance alone. Pairs are height and width.
 #[derive(Clone, Copy, Debug)]
@@ -216,27 +212,13 @@ fn check_tiling<'a>(
     instance: &Instance,
     arch: &'a Architecture,
 ) -> Result<&'a Instruction, Illegal> {
-    let Instance { tile, wave, warp, dtype, layout, op, .. } = *instance;
-    require!(
-        dtype.bytes() == 2,
-        "dtype"[Field::Dtype],
-        "row_stream has no {dtype} kernels; use fp16 or bf16, or implicit_gemm"
-    );
+    let Instance { tile, wave, warp, layout, op, .. } = *instance;
+    let mma = sparse::instruction(instance, arch)?;
     require!(
         layout == Layout::Nhwc,
         "layout"[Field::Layout],
         "row_stream has no {layout} kernels; use nhwc, or implicit_gemm"
     );
-    let usable = || arch.instructions_for(dtype, instance.math).filter(|mma| is_usable(mma));
-    let mma = usable().find(|mma| mma.shape == warp).ok_or_else(|| Illegal {
-        rule: "warp",
-        fields: vec![Field::Warp],
-        message: format!(
-            "warp is {warp}, but row_stream multiplies in single instructions; on {} use {}",
-            arch.name,
-            rules::listed(usable().map(|mma| mma.shape)),
-        ),
-    })?;
     require!(
         tile.k.is_multiple_of(warp.n) && tile.n.is_multiple_of(tile.k),
         "tiling"[Field::Tile],

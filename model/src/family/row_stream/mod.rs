@@ -6,15 +6,14 @@ mod geometry;
 mod mosaic;
 
 use self::arguments::RowStreamArguments;
-use self::geometry::{Geometry, STAGES, VECTOR, is_usable};
+use self::geometry::{Geometry, STAGES, VECTOR};
 use self::mosaic::Images;
-use super::common::definition::Definition;
 use super::common::index::NARROW_OFFSET;
-use super::common::output::{FoldWeightsArguments, Output, Split, fold_entry};
+use super::common::sparse;
 use super::{Choices, Key, Rules};
 use crate::arch::AsyncCopy;
 use crate::kernel::{Entry, Kernel};
-use crate::schedule::{Launch, Request, Schedule, Workspace};
+use crate::schedule::{Launch, Request, Schedule};
 use crate::{Architecture, DType, Illegal, Instance, Math, Op, Pipeline, Rejection, Triple};
 
 pub struct RowStream;
@@ -27,10 +26,6 @@ fn main_entry(geometry: &Geometry<'_>) -> Entry {
     Entry { starts_early: true, ..geometry.footprint.entry(function, RowStreamArguments::layout()) }
 }
 
-fn fold() -> Entry {
-    fold_entry("fold_weights", FoldWeightsArguments::layout())
-}
-
 impl Rules for RowStream {
     fn keys(&self) -> &'static [Key] {
         &[VECTOR, STAGES]
@@ -40,22 +35,22 @@ impl Rules for RowStream {
         let channels = [(64, 8), (64, 16), (96, 24), (64, 32), (48, 48), (64, 64)];
         let tiles = channels.iter().flat_map(|&(n, k)| [16, 32, 64].map(|m| Triple::new(m, n, k)));
         let waves = [[1, 2, 1], [1, 3, 1], [1, 4, 1], [1, 8, 1], [2, 4, 1], [1, 4, 2]];
-        let usable = arch.instructions_for(dtype, math).filter(|mma| is_usable(mma));
         let scattered = arch.async_copy == AsyncCopy::Scattered;
         Choices {
             tiles: tiles.collect(),
             waves: waves.map(Triple::from).into(),
-            warps: usable.map(|mma| mma.shape).collect(),
+            warps: sparse::warps(arch, dtype, math),
             default_pipeline: if scattered { Pipeline::Async } else { Pipeline::Basic },
         }
     }
 
     fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
         let geometry = Geometry::new(instance, arch)?;
-        let (header, entries) = match instance.op {
-            Op::BwdWeight => ("row_stream/correlate.hpp", vec![main_entry(&geometry), fold()]),
-            _ => ("row_stream/convolve.hpp", vec![main_entry(&geometry)]),
+        let header = match instance.op {
+            Op::BwdWeight => "row_stream/correlate.hpp",
+            _ => "row_stream/convolve.hpp",
         };
+        let entries = sparse::entries(instance.op, main_entry(&geometry));
         Ok(Kernel { header, constants: geometry.constants(), entries })
     }
 
@@ -63,28 +58,18 @@ impl Rules for RowStream {
         let conv = request.conv;
         let geometry = Geometry::new(instance, request.arch)?;
         let images = Images::new(&geometry, conv)?;
-        let definition = Definition::new(conv)?;
         let (layout, estimate_us) = cost::best_layout(&images, request)?;
-
-        let launch = |output| {
-            let arguments = RowStreamArguments::new(
-                &images,
-                &layout,
-                output,
-                definition,
-                request.arch.card.units,
-            );
-            Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
-        };
-        let (launches, workspace) = if conv.op == Op::BwdWeight {
+        if conv.op == Op::BwdWeight {
             let sums = layout.parts().saturating_mul(conv.w.elements());
             Rejection::at_most("the number of partial sums", sums, NARROW_OFFSET)?;
-            let split = Split::new(conv, layout.parts());
-            let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
-            (vec![launch(split.output())?, folding], split.workspace)
-        } else {
-            (vec![launch(Output::direct(conv))?], Workspace::default())
-        };
+        }
+        let (launches, workspace) =
+            sparse::launches(conv, layout.parts(), |output, definition| {
+                let units = request.arch.card.units;
+                let arguments =
+                    RowStreamArguments::new(&images, &layout, output, definition, units);
+                Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
+            })?;
         Ok(Schedule { launches, workspace, estimate_us })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::geometry::{Geometry, has_whole_groups};
 use crate::conv::{Axis, View};
+use crate::family::common::definition::check_narrow_coordinates;
 use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET};
 use crate::family::common::rules::chunk;
 use crate::rejection::Field;
@@ -122,6 +123,7 @@ impl<'a> Images<'a> {
                 NARROW_OFFSET / 4,
             )?;
         }
+        check_narrow_coordinates(conv)?;
         Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
 
         let merged = (width / inputs).min(conv.groups);

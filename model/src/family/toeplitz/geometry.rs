@@ -6,6 +6,7 @@
 use crate::arch::Instruction;
 use crate::family::Key;
 use crate::family::common::rules::{self, CHUNK_BYTES, Footprint, constants};
+use crate::family::common::sparse;
 use crate::kernel::{Constant, Value};
 use crate::rejection::{Field, require};
 use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Scheduler};
@@ -22,11 +23,6 @@ const BANKS_BYTES: u32 = 128;
 const MOST_STACK_ROWS: u32 = 9;
 const MOST_PATCH_ROWS: u32 = 8;
 const MOST_STRIDE: u32 = 4;
-
-/// Whether the kernels can use an instruction.
-pub fn is_usable(mma: &Instruction) -> bool {
-    mma.shape.m == PATCHES && mma.shape.k == PATCHES
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry<'a> {
@@ -215,27 +211,13 @@ fn check_tiling<'a>(
     instance: &Instance,
     arch: &'a Architecture,
 ) -> Result<&'a Instruction, Illegal> {
-    let Instance { tile, wave, warp, dtype, layout, .. } = *instance;
-    require!(
-        dtype.bytes() == 2,
-        "dtype"[Field::Dtype],
-        "toeplitz has no {dtype} kernels; use fp16 or bf16, or implicit_gemm"
-    );
+    let Instance { tile, wave, warp, layout, .. } = *instance;
+    let mma = sparse::instruction(instance, arch)?;
     require!(
         layout != Layout::Strided,
         "layout"[Field::Layout],
         "toeplitz has no {layout} kernels; use nhwc or nchw, or implicit_gemm"
     );
-    let usable = || arch.instructions_for(dtype, instance.math).filter(|mma| is_usable(mma));
-    let mma = usable().find(|mma| mma.shape == warp).ok_or_else(|| Illegal {
-        rule: "warp",
-        fields: vec![Field::Warp],
-        message: format!(
-            "warp is {warp}, but toeplitz multiplies in single instructions; on {} use {}",
-            arch.name,
-            rules::listed(usable().map(|mma| mma.shape)),
-        ),
-    })?;
     require!(
         tile.m.is_multiple_of(warp.n) && tile.m / warp.n <= MOST_PATCH_ROWS,
         "tiling"[Field::Tile],

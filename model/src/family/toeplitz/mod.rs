@@ -7,13 +7,12 @@ mod layer;
 mod tiling;
 
 use self::arguments::ToeplitzArguments;
-use self::geometry::{Geometry, ROUNDS, is_usable};
+use self::geometry::{Geometry, ROUNDS};
 use self::layer::Layer;
-use super::common::definition::Definition;
-use super::common::output::{FoldWeightsArguments, Output, Split, fold_entry};
+use super::common::sparse;
 use super::{Choices, Key, Rules};
 use crate::kernel::{Entry, Kernel};
-use crate::schedule::{Launch, Request, Schedule, Workspace};
+use crate::schedule::{Launch, Request, Schedule};
 use crate::{Architecture, DType, Illegal, Instance, Math, Op, Pipeline, Rejection, Triple};
 
 pub struct Toeplitz;
@@ -26,10 +25,6 @@ fn main_entry(geometry: &Geometry<'_>) -> Entry {
     Entry { starts_early: true, ..geometry.footprint.entry(function, ToeplitzArguments::layout()) }
 }
 
-fn fold() -> Entry {
-    fold_entry("fold_weights", FoldWeightsArguments::layout())
-}
-
 impl Rules for Toeplitz {
     fn keys(&self) -> &'static [Key] {
         &[ROUNDS]
@@ -37,21 +32,21 @@ impl Rules for Toeplitz {
 
     fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {
         let tiles = [[32, 32, 8], [56, 16, 15], [64, 16, 16], [64, 8, 26]];
-        let usable = arch.instructions_for(dtype, math).filter(|mma| is_usable(mma));
         Choices {
             tiles: tiles.map(Triple::from).into(),
             waves: [4, 8].map(|waves| Triple::new(1, waves, 1)).into(),
-            warps: usable.map(|mma| mma.shape).collect(),
+            warps: sparse::warps(arch, dtype, math),
             default_pipeline: Pipeline::Mem,
         }
     }
 
     fn kernel(&self, instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
         let geometry = Geometry::new(instance, arch)?;
-        let (header, entries) = match instance.op {
-            Op::BwdWeight => ("toeplitz/correlate.hpp", vec![main_entry(&geometry), fold()]),
-            _ => ("toeplitz/convolve.hpp", vec![main_entry(&geometry)]),
+        let header = match instance.op {
+            Op::BwdWeight => "toeplitz/correlate.hpp",
+            _ => "toeplitz/convolve.hpp",
         };
+        let entries = sparse::entries(instance.op, main_entry(&geometry));
         Ok(Kernel { header, constants: geometry.constants(), entries })
     }
 
@@ -69,18 +64,15 @@ impl Rules for Toeplitz {
             (upright, _) => upright?,
         };
 
-        let (conv, definition) = (&layer.conv, Definition::new(&layer.conv)?);
-        let launch = |output| {
-            let arguments = ToeplitzArguments::new(&layer, &choice, output, definition);
-            Launch::new(&main_entry(&geometry), layer.blocks_in_part() * choice.parts, arguments)
-        };
-        let (launches, workspace) = if conv.op == Op::BwdWeight {
-            let split = Split::new(conv, choice.parts);
-            let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
-            (vec![launch(split.output())?, folding], split.workspace)
-        } else {
-            (vec![launch(Output::direct(conv))?], Workspace::default())
-        };
+        let (launches, workspace) =
+            sparse::launches(&layer.conv, choice.parts, |output, definition| {
+                let arguments = ToeplitzArguments::new(&layer, &choice, output, definition);
+                Launch::new(
+                    &main_entry(&geometry),
+                    layer.blocks_in_part() * choice.parts,
+                    arguments,
+                )
+            })?;
         Ok(Schedule { launches, workspace, estimate_us: choice.time_us })
     }
 }

@@ -1,0 +1,66 @@
+//! What the families share whose matrices are mostly zeros, block-diagonal or banded: single 16-deep
+//! instructions on 16-bit types, and a weight gradient that is always folded and repaired.
+
+use super::definition::Definition;
+use super::output::{FoldWeightsArguments, Output, Split, fold_entry};
+use super::rules::listed;
+use crate::arch::Instruction;
+use crate::kernel::Entry;
+use crate::rejection::{Field, require};
+use crate::schedule::{Launch, Workspace};
+use crate::{Architecture, Conv, DType, Illegal, Instance, Math, Op, Rejection, Triple};
+
+fn usable(arch: &Architecture, dtype: DType, math: Math) -> impl Iterator<Item = &Instruction> {
+    arch.instructions_for(dtype, math).filter(|mma| mma.shape.m == 16 && mma.shape.k == 16)
+}
+
+/// The legal warps.
+pub fn warps(arch: &Architecture, dtype: DType, math: Math) -> Vec<Triple> {
+    usable(arch, dtype, math).map(|mma| mma.shape).collect()
+}
+
+/// The instruction that the warp names.
+pub fn instruction<'a>(
+    instance: &Instance,
+    arch: &'a Architecture,
+) -> Result<&'a Instruction, Illegal> {
+    let Instance { family, dtype, math, warp, .. } = *instance;
+    require!(
+        dtype.bytes() == 2,
+        "dtype"[Field::Dtype],
+        "{family} has no {dtype} kernels; use fp16 or bf16, or implicit_gemm"
+    );
+    usable(arch, dtype, math).find(|mma| mma.shape == warp).ok_or_else(|| Illegal {
+        rule: "warp",
+        fields: vec![Field::Warp],
+        message: format!(
+            "warp is {warp}, but {family} multiplies in single instructions; on {} use {}",
+            arch.name,
+            listed(warps(arch, dtype, math)),
+        ),
+    })
+}
+
+fn fold() -> Entry {
+    fold_entry("fold_weights", FoldWeightsArguments::layout())
+}
+
+/// The entry points of a kernel in direction `op`.
+pub fn entries(op: Op, main: Entry) -> Vec<Entry> {
+    if op == Op::BwdWeight { vec![main, fold()] } else { vec![main] }
+}
+
+/// The launches around `main`, and their workspace. A weight gradient comes in `parts` parts.
+pub fn launches(
+    conv: &Conv,
+    parts: u64,
+    main: impl FnOnce(Output, Definition) -> Result<Launch, Rejection>,
+) -> Result<(Vec<Launch>, Workspace), Rejection> {
+    let definition = Definition::new(conv)?;
+    if conv.op != Op::BwdWeight {
+        return Ok((vec![main(Output::direct(conv), definition)?], Workspace::default()));
+    }
+    let split = Split::new(conv, parts);
+    let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
+    Ok((vec![main(split.output(), definition)?, folding], split.workspace))
+}
