@@ -1,7 +1,8 @@
 # Dense layers and wide groups. docs/implicit-gemm.md says when each kind wins.
 version: 1
 
-x-async: &async [gfx950, sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120]
+x-async: &async [gfx950, sm_80, sm_86, sm_89, sm_100, sm_120]
+x-scattered: &scattered [sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120]
 x-registers: &registers [gfx90a, gfx942, gfx1100, gfx1151, gfx1200, gfx1201]
 x-tf32: &tf32 [gfx942, sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120]
 x-half: &half { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2 }
@@ -19,7 +20,9 @@ sets:
     signature: *hopper
     algorithm:
       <<: *tma
-      tile: [192x128x64, 128x128x64, 64x256x64, 192x112x64, 256x64x64, 128x64x64, 256x48x64]
+      tile:
+        [64x256x64, 192x128x64, 128x128x64, 192x112x64, 192x96x64, 256x64x64, 128x64x64, 256x48x64,
+         256x32x64, 256x16x64]
       wave: 4x1x1
       scheduler: interwave
 
@@ -36,6 +39,11 @@ sets:
       tile: [128x128x64, 128x192x64, 128x256x64, 256x64x64, 256x128x64]
       wave: 8x1x1
 
+  - name: gemm_tma_weights_narrow
+    arch: sm_90a
+    signature: *hopper_weights
+    algorithm: { <<: *tma, tile: [64x64x128, 64x128x128, 64x192x128], wave: 4x1x1 }
+
   # A warp group for each row of a 3x3 filter.
   - name: gemm_tma_weights_3x3
     arch: sm_90a
@@ -46,6 +54,12 @@ sets:
     arch: sm_90a
     signature: *hopper_weights
     algorithm: { <<: *tma, tile: 64x512x64, wave: 4x2x1 }
+
+  # What the copy engine cannot walk, such as very wide dilation.
+  - name: gemm_async_hopper
+    arch: sm_90a
+    signature: { <<: *half, dims: 3 }
+    algorithm: { <<: *square, tile: 128x128x32, pipeline: async }
 
   - name: gemm_async
     arch: *async
@@ -70,16 +84,29 @@ sets:
   # Few channels on the side that is written, or in dy.
   - name: gemm_few_outputs
     signature: { <<: *half, op: [forward, bwd_data], dims: 3 }
-    algorithm: { <<: *tall, tile: [128x16x32, 128x32x32], pipeline: mem, vector: [8, 1] }
+    algorithm: { <<: *tall, tile: [128x16x32, 128x32x32], pipeline: mem }
 
   - name: gemm_few_filters
     signature: { <<: *half, op: bwd_weight, dims: 3 }
-    algorithm: { <<: *flat, tile: [16x128x32, 32x128x32], pipeline: mem, vector: [8, 1] }
+    algorithm: { <<: *flat, tile: [16x128x32, 32x128x32], pipeline: mem }
 
   # Channel counts that are not multiples of 8.
   - name: gemm_odd_channels
     signature: *half
     algorithm: { <<: *square, tile: 64x64x32, pipeline: compv4, vector: [1, 2, 4] }
+
+  - name: gemm_odd_channels_large
+    arch: *scattered
+    signature: *half
+    algorithm: { tile: 128x128x32, wave: 4x2x1, warp: 32x32x16, pipeline: async, vector: [2, 4] }
+
+  - name: gemm_odd_channels_few
+    signature: { <<: *half, op: [forward, bwd_data], dims: 3 }
+    algorithm: { <<: *tall, tile: 128x16x32, pipeline: compv4, vector: [1, 4] }
+
+  - name: gemm_odd_channels_volumes
+    signature: { <<: *half, dims: 3 }
+    algorithm: { <<: *square, tile: 64x64x32, pipeline: compv4, vector: 1 }
 
   - name: gemm_channels_first
     signature: { <<: *half, layout: nchw }
@@ -90,7 +117,7 @@ sets:
     algorithm: { <<: *square, tile: 64x64x32, pipeline: compv4 }
 
   - name: gemm_fp32
-    signature: { <<: *single, layout: [nhwc, nchw], dims: [2, 3] }
+    signature: { <<: *single, layout: [nhwc, nchw], dims: 3 }
     algorithm: { tile: 64x64x16, wave: 2x2x1, warp: 16x16x4, pipeline: compv4 }
 
   - name: gemm_fp32_odd_channels
@@ -99,8 +126,22 @@ sets:
 
   - name: gemm_tf32
     arch: *tf32
-    signature: { <<: *single, math: tf32, layout: [nhwc, nchw], dims: [2, 3] }
+    signature: { <<: *single, math: tf32, layout: [nhwc, nchw], dims: 3 }
     algorithm: { tile: 128x128x16, wave: 4x2x1, warp: 16x16x8, pipeline: compv4 }
+
+  - name: gemm_tf32_async
+    arch: *scattered
+    signature: { <<: *single, math: tf32 }
+    algorithm:
+      tile: [128x128x16, 128x64x32, 64x64x32]
+      wave: 4x2x1
+      warp: 16x16x8
+      pipeline: async
+
+  - name: gemm_tf32_async_narrow
+    arch: *scattered
+    signature: { <<: *single, math: tf32 }
+    algorithm: { tile: 64x32x32, wave: 2x2x1, warp: 16x16x8, pipeline: async }
 
   - name: gemm_tf32_odd_channels
     arch: *tf32

@@ -65,6 +65,11 @@ fn a_sample_conforms_as_sm_80() {
     check_a_sample_for("host:sm_80");
 }
 
+#[test]
+fn a_sample_conforms_as_sm_90a() {
+    check_a_sample_for("host:sm_90a");
+}
+
 /// The harness finds this out on a GPU too, but there it costs a GPU's time.
 #[test]
 fn every_declared_instance_accepts_enough_problems() {

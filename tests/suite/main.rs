@@ -5,6 +5,7 @@ mod code_objects;
 mod commands;
 mod conformance;
 mod corpus;
+mod dense;
 mod driver;
 mod expand;
 mod folder;

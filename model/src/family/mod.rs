@@ -3,6 +3,7 @@
 mod common;
 mod implicit_gemm;
 mod row_stream;
+mod stem;
 mod toeplitz;
 
 use crate::kernel::Kernel;
@@ -21,6 +22,8 @@ words! {
         RowStream,
         /// Applies each row of a filter as a banded matrix. For depthwise layers.
         Toeplitz,
+        /// Keeps a window of the input in LDS. For layers with very few channels on one side.
+        Stem,
     }
 }
 
@@ -31,6 +34,7 @@ impl Family {
             Self::ImplicitGemm => &implicit_gemm::ImplicitGemm,
             Self::RowStream => &row_stream::RowStream,
             Self::Toeplitz => &toeplitz::Toeplitz,
+            Self::Stem => &stem::Stem,
         }
     }
 }

@@ -19,6 +19,8 @@ TC_DEVICE void convolve(const GemmArguments& args) {
   const Product<Config> product(args, block_index<typename Config::Index, Config>());
   if (!product.exists) return;
   Loaders<Config> loaders(product);
+  admit_next_launch();
+  await_earlier_launches();
   Multiplier<Config> wave;
   main_loop(typename Config::Pipeline{}, loaders, wave, product.steps);
   store_tile(product, wave);

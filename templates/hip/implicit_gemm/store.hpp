@@ -36,7 +36,9 @@ TC_DEVICE void store_sums(const Product<Config>& product, int m, int n, f32 (&va
   } else if constexpr (kCount == 1) {
     store_element<T>(output, offset, channel, values[0]);
   } else {
-    store_channels<T>(output, offset, channel, values, kCount, kCount);
+    const int count =
+        Config::kBackwardWeight ? kCount : product.args.own_channels - product.first_n - n;
+    store_channels<T>(output, offset, channel, values, count, product.args.output_vector);
   }
 }
 
@@ -71,6 +73,10 @@ TC_DEVICE void store_tile(const Product<Config>& product, const Multiplier<Confi
   constexpr int kWhole = kChunk<typename Config::T>;
   const Staging<Config::kStagingPitch> staging{0};
   const int row = (wave.wave_k * Config::kWavesM + wave.wave_m) * Mma::kM;
+  const Output& output = product.args.output;
+  const bool in_chunks =
+      product.args.output_vector == kWhole ||
+      (!Config::kBackwardWeight && output.partials == nullptr && output.strides[1] == 1);
   TC_NO_UNROLL
   for (int pass = 0; pass < wave.kRows; ++pass) {
     barrier();
@@ -83,7 +89,7 @@ TC_DEVICE void store_tile(const Product<Config>& product, const Multiplier<Confi
       }
     }
     barrier();
-    if (product.args.output_vector == kWhole) {
+    if (in_chunks) {
       store_pass<Config, kWhole>(product, pass);
     } else {
       store_pass<Config, 1>(product, pass);

@@ -87,6 +87,13 @@ pub fn fold_entry(function: &'static str, arguments: StructType) -> Entry {
     }
 }
 
+/// The folds of a family whose weight gradients need repairing only for some problems: the plain
+/// one, and the one that repairs.
+pub fn fold_entries() -> [Entry; 2] {
+    let repair = fold_entry("fold_weights", FoldWeightsArguments::layout());
+    [fold_entry("fold", FoldArguments::layout()), Entry { suffix: "_repair", ..repair }]
+}
+
 /// A reduction that is split into parts, each a packed channels-last fp32 copy of the output.
 #[derive(Clone, Copy, Debug)]
 pub struct Split<'a> {
@@ -123,6 +130,16 @@ impl<'a> Split<'a> {
         let [_, c, d, h, w] = self.conv.output().shape.map(|extent| extent as i64);
         let strides = [d * h * w * c, 1, h * w * c, w * c, c];
         Output { partials: self.partials, strides, ..Output::direct(self.conv) }
+    }
+
+    /// The launch of one of [`fold_entries`].
+    pub fn fold_with_repair(&self, repairs: bool) -> Result<Launch, Rejection> {
+        let [plain, repair] = fold_entries();
+        if !repairs {
+            return self.fold(&plain, |fold| fold);
+        }
+        let definition = super::definition::Definition::new(self.conv)?;
+        self.fold(&repair, |fold| FoldWeightsArguments { fold, definition })
     }
 
     /// The launch of `entry` that folds the parts; `wrap` completes its arguments.

@@ -9,7 +9,7 @@ use crate::family::common::cost::{
 use crate::family::common::output::Split;
 use crate::family::common::rules::chunk;
 use crate::schedule::Request;
-use crate::{Architecture, Instance, Layout, Op, Pipeline};
+use crate::{Architecture, Instance, Layout, Pipeline};
 
 /// The number of parts and the time with them.
 pub fn best_split(
@@ -20,14 +20,14 @@ pub fn best_split(
     let arch = request.arch;
     let step = step_cost(geometry, product, arch);
     let Instance { tile, dtype, .. } = *geometry.instance;
-    let stores = if product.output_vector() == chunk(dtype) { 1.0 } else { 4.0 };
-    let epilogue = 300.0 + stores * f64::from(tile.m * tile.n) / 12.0;
+    let stores = f64::from(chunk(dtype) / product.output_vector()).sqrt();
+    let epilogue = 570.0 + stores * f64::from(tile.m * tile.n) / 13.0;
 
     let time = |parts: u64| {
         let steps = (product.mean_steps() / parts as f64).ceil();
         let block = BlockCost {
             busy: epilogue + steps * step.busy,
-            alone: 2.0 * (MEMORY_LATENCY_CLOCKS + epilogue) + steps * step.alone,
+            alone: MEMORY_LATENCY_CLOCKS + 2.0 * epilogue + steps * step.alone,
             ..step
         };
         let fold = if parts > 1 { Split::cost_us(request, parts) } else { 0.0 };
@@ -43,23 +43,22 @@ pub fn best_split(
 
 /// The cost of one tile of the reduction.
 fn step_cost(geometry: &Geometry<'_>, product: &Product<'_>, arch: &Architecture) -> BlockCost {
-    let Instance { tile, wave, dtype, layout, op, pipeline, dims, .. } = *geometry.instance;
+    let Instance { tile, wave, dtype, layout, pipeline, dims, .. } = *geometry.instance;
     let bytes = |elements: u32| f64::from(elements * dtype.bytes());
     let loaded = (tile.m + tile.n) * tile.k;
     let read = (tile.m * wave.n + tile.n * wave.m) * tile.k;
 
     let loads = f64::from(loaded / geometry.vector) / f64::from(arch.wave_size);
-    let per_axis = if op == Op::BwdWeight { 7.0 } else { 2.5 };
-    let wide = if layout == Layout::Strided { 2.5 } else { 1.0 };
+    let wide = if layout == Layout::Strided { 1.5 } else { 1.0 };
     let multiplies = f64::from(tile.volume() / geometry.mma.shape.volume());
-    let instructions = loads * wide * (6.0 + per_axis * f64::from(dims)) + 1.5 * multiplies;
+    let instructions = loads * wide * (4.0 + 14.0 * f64::from(dims)) + 7.5 * multiplies;
     // A narrow load touches as many cache lines as a wide one, unless its lanes are adjacent.
     let adjacent = layout != Layout::Nhwc && product.conv.inputs()[0].is(Layout::Nchw);
     let lines = loads
         * if adjacent {
             3.0
         } else if layout == Layout::Nhwc {
-            4.0
+            10.0
         } else {
             16.0
         };
@@ -67,7 +66,8 @@ fn step_cost(geometry: &Geometry<'_>, product: &Product<'_>, arch: &Architecture
     let busy = geometry.footprint.spill_clocks()
         + overlapped([
             f64::from(tile.volume()) / f64::from(geometry.mma.rate),
-            bytes(loaded + read) / LDS_BYTES_PER_CLOCK + lines,
+            bytes(loaded + read) / LDS_BYTES_PER_CLOCK,
+            lines,
             bytes(loaded) / CACHE_BYTES_PER_CLOCK,
             instructions / ISSUE_PER_CLOCK,
         ]);
@@ -76,7 +76,7 @@ fn step_cost(geometry: &Geometry<'_>, product: &Product<'_>, arch: &Architecture
         Pipeline::Compv4 => (1, 1.5),
         _ => (geometry.stages, 2.0),
     };
-    let own = busy * (8.0 / f64::from(wave.volume())).max(1.0).sqrt() + 150.0 * barriers;
-    let alone = overlapped([own, MEMORY_LATENCY_CLOCKS / f64::from(in_flight)]);
+    let own = busy * (8.0 / f64::from(wave.volume())).max(1.0).sqrt() + 80.0 * barriers;
+    let alone = overlapped([own, 1.5 * MEMORY_LATENCY_CLOCKS / f64::from(in_flight)]);
     BlockCost { busy, alone, resident: geometry.footprint.resident_blocks }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod cost;
 mod geometry;
+mod patches;
 mod product;
 mod tma;
 
@@ -18,11 +19,8 @@ use crate::{Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, T
 pub struct ImplicitGemm;
 
 fn entries(geometry: &Geometry<'_>) -> [Entry; 2] {
-    [geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout()), fold()]
-}
-
-fn fold() -> Entry {
-    fold_entry("fold", FoldArguments::layout())
+    let main = geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout());
+    [Entry { starts_early: true, ..main }, fold_entry("fold", FoldArguments::layout())]
 }
 
 impl Rules for ImplicitGemm {
@@ -56,6 +54,8 @@ impl Rules for ImplicitGemm {
     }
 
     fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection> {
+        let flat = patches::flatten(request.conv).filter(|_| instance.filter.is_none());
+        let request = &Request { conv: flat.as_ref().unwrap_or(request.conv), ..*request };
         if instance.pipeline == Pipeline::Tma {
             return tma::schedule(instance, request);
         }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/fold.hpp"
+#include "implicit_gemm/tma/fold_runs.hpp"
 #include "implicit_gemm/tma/producer.hpp"
 #include "implicit_gemm/tma/store.hpp"
 

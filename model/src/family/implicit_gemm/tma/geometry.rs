@@ -1,12 +1,12 @@
 //! Which instances of the pipeline are legal, and how they lay out a block.
 
 use super::arguments::TmaArguments;
+use super::fold::{RUN, runs_entry};
 use crate::arch::Instruction;
 use crate::args::TensorMap;
 use crate::family::Key;
-use crate::family::common::output::{FoldWeightsArguments, fold_entry};
+use crate::family::common::output::fold_entries;
 use crate::family::common::rules::{self, constants};
-use crate::family::implicit_gemm::fold;
 use crate::family::implicit_gemm::geometry::{STAGES, VECTOR};
 use crate::kernel::{Constant, Entry, Value};
 use crate::rejection::{Field, require};
@@ -63,6 +63,11 @@ impl<'a> Geometry<'a> {
         self.instance.tile.n / self.instance.wave.n
     }
 
+    /// The warp groups that share a tile.
+    pub fn groups(&self) -> u32 {
+        self.instance.wave.volume() / GROUP_WAVES
+    }
+
     fn consumer_waves(&self) -> u32 {
         self.teams * self.instance.wave.volume()
     }
@@ -107,8 +112,9 @@ impl<'a> Geometry<'a> {
     }
 
     pub fn entries(&self) -> Vec<Entry> {
-        let repair = (self.instance.op == Op::BwdWeight).then(repair);
-        [self.main(), fold()].into_iter().chain(repair).collect()
+        let [fold, repair] = fold_entries();
+        let repair = (self.instance.op == Op::BwdWeight).then_some(repair);
+        [self.main(), fold, runs_entry()].into_iter().chain(repair).collect()
     }
 
     pub fn constants(&self) -> Vec<Constant> {
@@ -127,6 +133,8 @@ impl<'a> Geometry<'a> {
             kStagingBytes: bytes,
             kStagingPitch: pitch,
             kOffsetRows: rows,
+            kFoldThreads: runs_entry().threads,
+            kFoldRun: RUN,
         });
         all
     }
@@ -191,11 +199,6 @@ impl<'a> Geometry<'a> {
         );
         Ok(())
     }
-}
-
-/// The fold that also recomputes the weights which a foreign NaN or Inf has reached.
-pub fn repair() -> Entry {
-    Entry { suffix: "_repair", ..fold_entry("fold_weights", FoldWeightsArguments::layout()) }
 }
 
 fn check_operands(instance: &Instance) -> Result<(), Illegal> {

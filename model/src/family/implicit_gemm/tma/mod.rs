@@ -3,6 +3,7 @@
 
 mod arguments;
 mod cost;
+mod fold;
 mod gather;
 mod geometry;
 mod rings;
@@ -11,8 +12,7 @@ use self::arguments::TmaArguments;
 use self::gather::Gather;
 use self::geometry::Geometry;
 use self::rings::Rings;
-use crate::family::common::definition::Definition;
-use crate::family::common::output::{FoldWeightsArguments, Output, Split};
+use crate::family::common::output::{Output, Split};
 use crate::kernel::Kernel;
 use crate::schedule::{Launch, Request, Schedule, Workspace};
 use crate::{Architecture, Illegal, Instance, Op, Rejection};
@@ -81,12 +81,6 @@ pub fn schedule(instance: &Instance, request: &Request<'_>) -> Result<Schedule, 
         return Ok(Schedule { launches, workspace: Workspace::default(), estimate_us });
     }
     let split = Split::new(conv, plan.parts);
-    let fold = if plan.gather.needs_repair() {
-        let definition = Definition::new(conv)?;
-        split.fold(&geometry::repair(), |fold| FoldWeightsArguments { fold, definition })?
-    } else {
-        split.fold(&super::fold(), |fold| fold)?
-    };
-    let launches = vec![launch(split.output())?, fold];
+    let launches = vec![launch(split.output())?, fold::launch(&plan, &split)?];
     Ok(Schedule { launches, workspace: split.workspace, estimate_us })
 }

@@ -1,0 +1,99 @@
+//! The time of an instance, and the box that makes it least. The figures are fitted to an H100.
+
+use super::geometry::{Form, Geometry};
+use super::layout::Layout;
+use super::sweep::Sweeps;
+use crate::Rejection;
+use crate::family::common::cost::{
+    BlockCost, LDS_BYTES_PER_CLOCK, MEMORY_LATENCY_CLOCKS, overlapped,
+};
+use crate::family::common::output::Split;
+use crate::schedule::{Launch, Request};
+
+/// The layout, the blocks of one slice, and the time.
+pub fn best_layout(
+    geometry: &Geometry<'_>,
+    sweeps: &Sweeps<'_>,
+    request: &Request<'_>,
+) -> Result<(Layout, u64, f64), Rejection> {
+    let arch = request.arch;
+    let folds = geometry.form == Form::Correlate;
+    let most_blocks = if folds { Split::most_parts(request) } else { u64::MAX };
+    let most_blocks = most_blocks.min(u64::from(Launch::GRID_ROW) / sweeps.slices());
+    if most_blocks == 0 {
+        return Err(Rejection::Unsupported("backward-weight without workspace"));
+    }
+    let time = |layout: Layout| {
+        let cost = box_cost(geometry, sweeps, &layout, request);
+        let slots = u64::from(arch.card.units * cost.resident);
+        let boxes = layout.all_boxes(sweeps);
+        let rounds = boxes.div_ceil((slots / sweeps.slices()).clamp(1, most_blocks));
+        let blocks = boxes.div_ceil(rounds);
+        let (busy, alone) = (cost.busy * rounds as f64, cost.alone * rounds as f64);
+        let setup = setup_clocks(geometry, &layout);
+        let block = BlockCost { busy: busy + 0.3 * setup, alone: alone + setup, ..cost };
+        let fold = if folds { Split::cost_us(request, blocks) } else { 0.0 };
+        let bytes = sweeps.conv.bytes() as f64;
+        (layout, blocks, fold + block.launch_us(arch, blocks * sweeps.slices(), bytes))
+    };
+    // A box is smaller than the tile only if the window would not fit otherwise.
+    let mut sizes =
+        (0..=geometry.pixels.ilog2()).map(|halvings| u64::from(geometry.pixels >> halvings));
+    let best = sizes.find_map(|pixels| {
+        let widths = [8, 16, 32, 64, pixels].into_iter().filter(|&width| width <= pixels);
+        let layouts = widths
+            .filter_map(|width| Layout::new(geometry, sweeps, [pixels, width], arch.lds_bytes));
+        layouts.map(time).min_by(|a, b| a.2.total_cmp(&b.2))
+    });
+    best.ok_or(Rejection::Unsupported("weights or windows that exceed LDS"))
+}
+
+/// Clocks before a block's first box and after its last, mostly for the weights.
+fn setup_clocks(geometry: &Geometry<'_>, layout: &Layout) -> f64 {
+    let (tile, length) = (geometry.instance.tile, layout.length as f64);
+    let weights = match geometry.form {
+        Form::Widen => f64::from(tile.n) * length,
+        Form::Narrow => f64::from(tile.n * tile.k) * length,
+        Form::Correlate => f64::from(tile.m * tile.n),
+    };
+    3200.0 + 3.3 * weights / f64::from(geometry.instance.wave.volume())
+}
+
+fn box_cost(
+    geometry: &Geometry<'_>,
+    sweeps: &Sweeps<'_>,
+    layout: &Layout,
+    request: &Request<'_>,
+) -> BlockCost {
+    let Geometry { instance, footprint, .. } = geometry;
+    let [m, n, k] = <[u32; 3]>::from(instance.tile).map(f64::from);
+    let (waves, waves_n) = (f64::from(instance.wave.volume()), f64::from(instance.wave.n));
+    let (length, element) = (layout.length as f64, f64::from(instance.dtype.bytes()));
+    // Clocks of LDS for one element of a patch, and of any other operand.
+    let (gathered, plain) = (1.0 / 20.0, element / LDS_BYTES_PER_CLOCK);
+    let passes = layout.strips.div_ceil(footprint.threads.into()) as f64;
+    let strips = 29.0 * waves * passes * (2 + layout.strip_rows.div_ceil(8)) as f64;
+
+    // Multiply-adds, clocks of LDS for them, clocks of loading and storing, and waits for memory.
+    let (volume, lds, moving, trips) = match geometry.form {
+        Form::Widen => {
+            let lds = length * (m * gathered + 1.4 * n * waves * plain);
+            (m * n * length, lds, m * n / 84.0 + strips, passes)
+        }
+        Form::Correlate => {
+            let lds = length * (n * gathered + 1.4 * m * waves_n * plain);
+            (m * n * length, lds, m * k * element / 27.0 + strips, passes)
+        }
+        Form::Narrow => {
+            let steps = length / sweeps.taps() as f64;
+            let loading = steps * layout.positions() as f64 * k * element / 17.5;
+            let storing = 1.3 * m * (sweeps.columns() as f64).min(n);
+            let lds = 0.75 * length * k * (m + n * waves) * plain;
+            (m * n * k * length, lds, loading + storing, steps)
+        }
+    };
+    let busy = overlapped([volume / f64::from(geometry.mma.rate), lds]) + moving + 80.0 * waves;
+    let alone = 3.2 * busy / waves.sqrt() + 0.75 * trips * MEMORY_LATENCY_CLOCKS;
+    let by_lds = request.arch.resident_blocks(footprint.threads, 8, layout.lds_bytes);
+    BlockCost { busy, alone, resident: footprint.resident_blocks.min(by_lds) }
+}

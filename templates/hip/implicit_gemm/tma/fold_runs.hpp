@@ -1,0 +1,54 @@
+// The fold of a large output, which has enough elements to fill the GPU without teammates. Each
+// thread adds up a run of adjacent channels, part after part.
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/repair.hpp"
+
+namespace tileconv::implicit_gemm::tma {
+
+template <class Config>
+TC_DEVICE void fold_runs(const FoldRunsArguments& args) {
+  using T = typename Config::T;
+  using Run = Pack<f32, Config::kFoldRun>;
+  constexpr int kInFlight = 8;
+  const Output& output = args.output;
+  const int first = (block_x() * Config::kFoldThreads + thread_index()) * Config::kFoldRun;
+  Element element{first};
+  element.channel = take_digit(element.outer, args.shape[0]);
+  i64 offset = element.channel;
+  TC_UNROLL
+  for (int a = 2; a >= 0; --a) {
+    element.at[a] = take_digit(element.outer, args.shape[1 + a]);
+    offset += element.at[a] * output.strides[2 + a];
+  }
+  admit_next_launch();
+  await_earlier_launches();
+  if (first >= output.elements) return;
+
+  f32 sums[kChunk<T>] = {};
+  const f32* next = partial_sums(output, 0) + first;
+  TC_NO_UNROLL
+  for (int left = args.parts; left > 0; left -= kInFlight) {
+    Run runs[kInFlight] = {};
+    TC_UNROLL
+    for (int part = 0; part < kInFlight; ++part, next += output.elements) {
+      if (part < left) runs[part] = *reinterpret_cast<const Run*>(next);
+    }
+    TC_UNROLL
+    for (int i = 0; i < kInFlight * Config::kFoldRun; ++i) {
+      sums[i % Config::kFoldRun] += runs[i / Config::kFoldRun].get(i % Config::kFoldRun);
+    }
+  }
+  TC_UNROLL
+  for (int i = 0; i < Config::kFoldRun; ++i) {
+    if (!Config::kBackwardWeight || !args.repairs || is_finite(sums[i])) continue;
+    Element weight = element;
+    weight.channel += i;
+    sums[i] = recompute_weight<T>(args.definition, weight, 0, 1);
+  }
+  store_channels<T>(output, offset + element.outer * output.strides[0], element.channel, sums,
+                    Config::kFoldRun, Config::kFoldRun);
+}
+
+}  // namespace tileconv::implicit_gemm::tma

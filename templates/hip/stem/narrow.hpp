@@ -1,0 +1,176 @@
+// From many channels to few: D(pixel, n) = window(pixel, k) weights(n, k), with k = (tap, channel).
+//
+// In strided backward-data n is a (phase, channel) pair, so all phases share one pass over dy. A
+// phase that lacks a tap has zero weights there, and sums that are not finite are repaired.
+//
+// The weights stay in LDS, and the window holds kTileK channels at a time. A barrier comes before
+// and after each write of the window's space, which the sums also pass through.
+#pragma once
+
+#include "common/repair.hpp"
+#include "stem/box.hpp"
+
+namespace tileconv::stem {
+
+// A column of the result.
+struct PhaseChannel {
+  int channel;
+  Digits phase;
+  bool exists;
+
+  TC_DEVICE PhaseChannel(const StemArguments& args, int index)
+      : channel(take_digit(index, args.thin)),
+        phase(index, args, &StemAxis::phases),
+        exists(index == 0) {}
+};
+
+// For each step of kTileK channels and each tap, a matrix of kTileN rows.
+template <class Config>
+TC_DEVICE void load_phase_weights(const StemArguments& args, int first_n) {
+  using T = typename Config::T;
+  constexpr u32 kAcross = Config::kTileK / kChunk<T>;
+  const auto& strides = args.partner.strides;
+  TC_NO_UNROLL
+  for (u32 item = thread_index(); item < args.length * Config::kTileN * kAcross;
+       item += Config::kThreads) {
+    const u32 row = item / kAcross;
+    const PhaseChannel column(args, first_n + row % Config::kTileN);
+    int step = row / Config::kTileN;
+    const Digits tap(step, args, &StemAxis::taps);
+    const int channel = step * Config::kTileK + item % kAcross * kChunk<T>;
+    bool exists = column.exists && channel < args.wide;
+    i64 offset = column.channel * strides[0] + channel * strides[1];
+    TC_UNROLL
+    for (int a = 0; a < 3; ++a) {
+      const int own = filter_tap(args.axes[a], tap.at[a]) + column.phase.at[a];
+      exists &= within(own, int(args.definition.axes[a].filter.value));
+      offset += own * strides[2 + a];
+    }
+    Chunk<T> chunk = {};
+    TC_UNROLL
+    for (int i = 0; i < kChunk<T>; ++i) {
+      if (exists) chunk.put(i, static_cast<const T*>(args.partner.data)[offset + i * strides[1]]);
+    }
+    lds_at<Chunk<T>>(args.matrix + row * Config::kRowPitch + item % kAcross * kChunkBytes) = chunk;
+    if (step == 0 && item % (Config::kTileN * kAcross) == 0) {
+      lds_at<int>(args.table + row / Config::kTileN * sizeof(int)) =
+          tap_position(args, tap) * Config::kRowPitch;
+    }
+  }
+}
+
+template <class Config>
+TC_DEVICE f32& staged_sum(int pixel, int n) {
+  return lds_at<f32>((n * Config::kStagingPitch + pixel) * sizeof(f32));
+}
+
+// Each thread takes whole pixels of the box.
+template <class Config>
+TC_DEVICE void store_phases(const StemArguments& args, const Box& box, int first_n) {
+  using T = typename Config::T;
+  const auto& strides = args.output.strides;
+  TC_NO_UNROLL
+  for (int pixel = thread_index(); pixel < Config::kTileM; pixel += Config::kThreads) {
+    int beyond = pixel, first[3], room[3];
+    const Digits own(beyond, args, &StemAxis::extent);
+    i64 base = box.image * strides[0];
+    TC_UNROLL
+    for (int a = 0; a < 3; ++a) {
+      first[a] = (box.first[a] + own.at[a]) * int(args.axes[a].phases.value);
+      room[a] = beyond == 0 ? args.axes[a].own_extent - first[a] : 0;
+      base += first[a] * strides[2 + a];
+    }
+    TC_NO_UNROLL
+    for (int n = 0; n < args.columns - first_n && n < Config::kTileN; ++n) {
+      const auto column = lds_at<Pack<u32, 4>>(args.sites + 2 * n * kChunkBytes);
+      const auto phase = [&](int a) { return int(column.words[a]); };
+      if (phase(0) >= room[0] || phase(1) >= room[1] || phase(2) >= room[2]) continue;
+      const int channel = column.words[3];
+      f32 sum = staged_sum<Config>(pixel, n);
+      if (Config::kBackwardData && !is_finite(sum)) {
+        const Element element{
+            box.image, channel, {first[0] + phase(0), first[1] + phase(1), first[2] + phase(2)}};
+        sum = recompute_activation<T, true>(args.definition, element);
+      }
+      store_element<T>(args.output, base + lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes),
+                       channel, sum);
+    }
+  }
+}
+
+// Notes each column's phases and channel, and then its offset from the pixel's first output.
+template <class Config>
+TC_DEVICE void locate_columns(const StemArguments& args, int first_n) {
+  const int n = thread_index();
+  if (n >= Config::kTileN) return;
+  const PhaseChannel column(args, first_n + n);
+  const auto& phase = column.phase.at;
+  i64 offset = column.channel * args.output.strides[1];
+  TC_UNROLL
+  for (int a = 0; a < 3; ++a) offset += phase[a] * args.output.strides[2 + a];
+  lds_at<Pack<u32, 4>>(args.sites + 2 * n * kChunkBytes) = {u32(phase[0]), u32(phase[1]),
+                                                            u32(phase[2]), u32(column.channel)};
+  lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes) = offset;
+}
+
+template <class Config>
+TC_DEVICE void narrow(const StemArguments& args) {
+  using T = typename Config::T;
+  using Mma = typename Config::Mma;
+  constexpr int kRows = Config::kTileM / Config::kWavesM / Mma::kM,
+                kColumns = Config::kTileN / Mma::kN;
+  int first_box = block_x();
+  const int first_n = take_digit(first_box, args.slices) * Config::kTileN;
+  const int first_pixel = wave_index() * kRows * Mma::kM;
+  locate_columns<Config>(args, first_n);
+  admit_next_launch();
+  await_earlier_launches();
+  load_phase_weights<Config>(args, first_n);
+
+  TC_NO_UNROLL
+  for (int number = first_box; number < args.boxes; number += args.blocks) {
+    const Box box(args, number);
+    Sums<Mma> sums[kRows][kColumns] = {};
+    int weights = args.matrix;
+    TC_NO_UNROLL
+    for (int channel = 0; channel < args.wide; channel += Config::kTileK) {
+      barrier();
+      load_rows<Config, Config::kTileK>(0, args.positions, args.source, channel, args.wide,
+                                        [&](int row) { return box.position(row); });
+      await_rows<Config>();
+      TC_NO_UNROLL
+      for (int tap = 0; tap < args.taps; ++tap, weights += Config::kTileN * Config::kRowPitch) {
+        const int shift = lds_at<int>(args.table + tap * sizeof(int));
+        TC_UNROLL
+        for (int first = 0; first < Config::kTileK; first += Mma::kK) {
+          FragmentB<Mma, T> right[kColumns];
+          load_b<Mma, T, false, kColumns>(right, [&](u32 n, u32 k) {
+            return weights + n * Config::kRowPitch + (first + k) * sizeof(T);
+          });
+          TC_UNROLL
+          for (int i = 0; i < kRows; ++i) {
+            const auto left = load_a<Mma, T, false>([&](u32 m, u32 k) {
+              const int position = pixel_position(args, first_pixel + i * Mma::kM + m);
+              return position * Config::kRowPitch + shift + (first + k) * sizeof(T);
+            });
+            TC_UNROLL
+            for (int j = 0; j < kColumns; ++j) multiply(Mma{}, sums[i][j], left, right[j]);
+          }
+        }
+      }
+    }
+
+    barrier();
+    TC_UNROLL
+    for (int index = 0; index < kRows * kColumns * Mma::kD; ++index) {
+      const int i = index / Mma::kD / kColumns, j = index / Mma::kD % kColumns, e = index % Mma::kD;
+      const Place place = Mma::d(lane_index(), e);
+      staged_sum<Config>(first_pixel + i * Mma::kM + place.row, j * Mma::kN + place.column) =
+          sums[i][j].values[e];
+    }
+    barrier();
+    store_phases<Config>(args, box, first_n);
+  }
+}
+
+}  // namespace tileconv::stem

@@ -1,0 +1,55 @@
+//! What the harness's small problems do not reach in `implicit_gemm` and `stem`: blocks that take
+//! many tiles, large folds, and patch embeddings.
+
+use std::fs;
+
+use tileconv::model::arch::BUILTIN_FILE;
+
+use crate::folder::Folder;
+
+const SETS: &str = "
+x-data: &data { op: [forward, bwd_data], dims: 3 }
+x-weights: &weights { op: bwd_weight, dims: 3 }
+x-tma: &tma { pipeline: tma, warp: 16x16x16, wave: 4x1x1 }
+sets:
+  - { name: turns, signature: *data, algorithm: { <<: *tma, tile: 64x48x64, scheduler: interwave } }
+  - { name: shared, signature: *data, algorithm: { <<: *tma, tile: 64x128x64, wave: 4x2x1 } }
+  - { name: weights, signature: *weights, algorithm: { <<: *tma, tile: 64x192x64, halo: [0, 1] } }
+  - name: stems
+    signature: *data
+    algorithm: { family: stem, tile: [64x32x16, 64x16x32], wave: 2x1x1, pipeline: basic }
+  - { name: stem_weights, signature: *weights, algorithm: { family: stem, tile: 32x32x64, wave: 1x2x2 } }
+";
+
+/// Each with the options of `run`, and a part of the name of an instance that must serve it.
+const PROBLEMS: [(&str, &str, &str); 9] = [
+    // Weights that stay in LDS, and a halo.
+    ("", "-n 3 -c 32 -k 40 -H 11 -W 17 -y 3 -x 3 -p 1 -q 1", "halo1"),
+    // Phases of unequal length in a last round that is partial, and groups that end inside a box.
+    ("", "-n 3 -c 48 -k 112 -g 2 -H 15 -W 17 -y 3 -x 3 -p 1 -q 1 -u 2 -v 2", "tma"),
+    // The fold in runs, with a repair and with an epilogue.
+    ("", "-n 1 -c 128 -k 128 -H 4 -W 9 -y 3 -x 3 -p 1 -q 1 -F 4", "halo1"),
+    ("--alpha 2 --beta 3", "-n 1 -c 128 -k 128 -H 4 -W 9 -y 3 -x 3 -p 1 -q 1 -F 4", "halo1"),
+    // Patches that tile both axes, and only the width.
+    ("", "-n 3 -c 3 -k 40 -H 48 -W 32 -y 16 -x 16 -u 16 -v 16", "tma"),
+    ("", "-n 2 -c 1 -k 24 -H 17 -W 32 -y 2 -x 8 -u 2 -v 8", "tma"),
+    ("--bias", "-m trans -n 2 -c 16 -k 8 -H 5 -W 4 -y 2 -x 2 -u 2 -v 2 -F 1", "tma"),
+    // A thin x, and a thin y.
+    ("", "-n 3 -c 3 -k 40 -H 37 -W 29 -y 7 -x 7 -p 3 -q 3 -u 2 -v 2", "stem"),
+    ("", "-n 3 -c 40 -k 3 -H 19 -W 23 -y 3 -x 3 -p 1 -q 1", "stem"),
+];
+
+#[test]
+fn few_blocks_compute_many_tiles() {
+    let folder = Folder::empty();
+    fs::write(folder.path("sets.yaml"), SETS).unwrap();
+    fs::write(folder.path("small.yaml"), BUILTIN_FILE.replace("units: 132", "units: 2")).unwrap();
+    folder.succeeds("build sets.yaml --arch-file small.yaml --arch host:sm_90a --out out");
+
+    let run = "run --device host:sm_90a --bundle out --all-instances --data integers,non-finite";
+    for (options, sizes, expected) in PROBLEMS {
+        let report =
+            folder.succeeds(&format!("{run} {options} convfp16 {sizes} -I NHWC -f NHWC -O NHWC"));
+        assert!(report.contains(expected), "no {expected} instance served {sizes}");
+    }
+}
