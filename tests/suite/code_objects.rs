@@ -1,6 +1,5 @@
 //! What the GPU compilers make of the generated files.
 
-use std::fs;
 use std::process::Command;
 
 use tileconv_codegen::Toolchain;
