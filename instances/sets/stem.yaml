@@ -45,4 +45,14 @@ sets:
 
   - name: stem_fp32_weights
     signature: { <<: *weights, dtype: fp32, math: "*" }
-    algorithm: { family: stem, tile: [32x32x128, 32x160x128], wave: 1x2x2 }
+    algorithm: { family: stem, tile: 32x32x128, wave: 1x2x2 }
+
+  - name: stem_fp32_weights_large_8
+    arch: *nvidia
+    signature: { <<: *weights, dtype: fp32, math: "*" }
+    algorithm: { family: stem, tile: 32x160x128, wave: 1x2x2 }
+
+  - name: stem_fp32_weights_large_16
+    arch: *amd
+    signature: { <<: *weights, dtype: fp32, math: "*" }
+    algorithm: { family: stem, tile: 32x160x128, wave: 1x5x1 }

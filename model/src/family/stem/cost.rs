@@ -7,6 +7,7 @@ use crate::Rejection;
 use crate::family::common::cost::{
     BlockCost, LDS_BYTES_PER_CLOCK, MEMORY_LATENCY_CLOCKS, overlapped,
 };
+use crate::family::common::index::gcd;
 use crate::family::common::output::Split;
 use crate::schedule::{Launch, Request};
 
@@ -77,7 +78,10 @@ fn box_cost(
     // Multiply-adds, clocks of LDS for them, clocks of loading and storing, and waits for memory.
     let (volume, lds, moving, trips) = match geometry.form {
         Form::Widen => {
-            let lds = length * (m * gathered + 1.4 * n * waves * plain);
+            // Lanes read adjacent pixels, which share banks if they lie a round number apart.
+            let pitch = sweeps.thin * sweeps.axes[2].step * u64::from(instance.dtype.bytes());
+            let conflicts = (gcd(pitch, 128) as f64 / 20.0).max(1.0);
+            let lds = length * (m * gathered * conflicts + 1.4 * n * waves * plain);
             (m * n * length, lds, m * n / 84.0 + strips, passes)
         }
         Form::Correlate => {
