@@ -48,6 +48,10 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: 9, stride: [1, 2] }
     algorithm: { family: row_stream, tile: 16x32x8, wave: 1x4x1, vector: 1 }
+  - name: narrow_one_stride
+    arch: *nvidia
+    signature: { <<: *all, filter: 5, stride: [1x2, 2x1] }
+    algorithm: { family: row_stream, tile: 16x64x8, wave: 1x4x1 }
   - name: narrow_patches
     arch: *large_lds
     signature: { <<: *all, filter: 8, stride: 4 }
@@ -110,6 +114,14 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: [1, 3] }
     algorithm: { family: row_stream, tile: 32x64x32, wave: 1x8x1, vector: 1 }
+  - name: width_any_strided
+    arch: *nvidia
+    signature: { <<: *all, filter: 3, stride: 2 }
+    algorithm: { family: row_stream, tile: 16x64x32, wave: 1x8x1, vector: 1 }
+  - name: width_16_7x7
+    arch: *nvidia
+    signature: { <<: *all, filter: 7 }
+    algorithm: { family: row_stream, tile: 32x32x16, wave: 1x4x1 }
   - name: width_16_5x5
     arch: *nvidia
     signature: { <<: *all, filter: 5, stride: [1, 2] }
