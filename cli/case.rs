@@ -142,7 +142,10 @@ impl Case {
             ranking.candidates.retain(|candidate| {
                 let workspace_limit = candidate.schedule.workspace.bytes();
                 let instance = candidate.instance;
-                let schedule = instance.schedule(&Request { conv, arch, workspace_limit });
+                let may_transpose =
+                    candidate.schedule.launches.iter().any(|launch| launch.borrowed);
+                let schedule =
+                    instance.schedule(&Request { conv, arch, workspace_limit, may_transpose });
                 schedule
                     .map_err(|reason| ranking.declined.insert(0, Declined { instance, reason }))
                     .is_ok()

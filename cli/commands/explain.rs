@@ -76,8 +76,9 @@ pub fn execute(args: Args) -> Result<()> {
         let ranking = case.rank(all, &arch, args.choice.instance.as_deref());
         for chosen in args.choice.take(&ranking)? {
             let launches = chosen.candidate.launches();
-            let path = instances[chosen.candidate.index].1.as_deref();
-            let objects: Vec<_> = launches.iter().map(|launch| describe(launch, path)).collect();
+            let path = |launch: &KernelLaunch| instances[launch.index].1.as_deref();
+            let objects: Vec<_> =
+                launches.iter().map(|launch| describe(launch, path(launch))).collect();
             let mut text = summary(chosen.candidate, &launches, args.verbose)?;
             if chosen.selected.is_none() && !args.format.json {
                 text += &rivals(&ranking, chosen.candidate, args.verbose)?;
@@ -107,8 +108,9 @@ fn describe(launch: &KernelLaunch, code_object: Option<&Path>) -> Value {
 fn summary(candidate: &Candidate<'_>, launches: &[KernelLaunch], verbose: bool) -> Result<String> {
     let (time, workspace) = (candidate.schedule.estimate_us, candidate.schedule.workspace.bytes());
     let mut text = format!("about {time:.1} us, {workspace} bytes of workspace");
-    for KernelLaunch { symbol, grid, block, lds_bytes, arguments, .. } in launches {
-        let (suffix, threads) = (&symbol[candidate.name.len()..], block[0]);
+    for (launch, scheduled) in launches.iter().zip(&candidate.schedule.launches) {
+        let KernelLaunch { grid, block, lds_bytes, arguments, .. } = launch;
+        let (suffix, threads) = (scheduled.suffix, block[0]);
         write!(
             text,
             "\n  launch{suffix}: grid {grid:?}, {threads} threads, {lds_bytes} bytes of LDS"

@@ -28,18 +28,25 @@ pub struct Candidate<'a> {
     pub index: usize,
     /// Its launches, workspace and estimated time.
     pub schedule: Schedule,
+    /// The position and the instance whose code object holds its borrowed launches.
+    lender: Option<(usize, &'a Instance)>,
 }
 
 impl Candidate<'_> {
     /// The launches of its schedule, with their arguments packed.
     pub fn launches(&self) -> Vec<KernelLaunch> {
-        let launches = self.schedule.launches.iter().map(|launch| KernelLaunch {
-            symbol: format!("{}{}", self.name, launch.suffix),
-            grid: launch.grid,
-            block: [launch.threads, 1, 1],
-            lds_bytes: launch.lds_bytes,
-            starts_early: launch.starts_early,
-            arguments: launch.arguments.pack(),
+        let launches = self.schedule.launches.iter().map(|launch| {
+            let lender = self.lender.filter(|_| launch.borrowed);
+            let (index, owner) = lender.unwrap_or((self.index, self.instance));
+            KernelLaunch {
+                index,
+                symbol: format!("{owner}{}", launch.suffix),
+                grid: launch.grid,
+                block: [launch.threads, 1, 1],
+                lds_bytes: launch.lds_bytes,
+                starts_early: launch.starts_early,
+                arguments: launch.arguments.pack(),
+            }
         });
         launches.collect()
     }
@@ -48,7 +55,10 @@ impl Candidate<'_> {
 /// One launch, as a driver receives it.
 #[derive(Clone, Debug)]
 pub struct KernelLaunch {
-    /// The entry point in the instance's code object.
+    /// The position, among the instances that were ranked, of the one whose code object it is in.
+    /// That is the chosen one, unless it transposes a tensor.
+    pub index: usize,
+    /// The entry point in that code object.
     pub symbol: String,
     /// Blocks along x, y and z.
     pub grid: [u32; 3],
@@ -100,15 +110,20 @@ impl<'a> Ranking<'a> {
         options: &PlanOptions,
     ) -> Self {
         let workspace_limit = options.workspace_limit.unwrap_or(u64::MAX);
-        let request = Request { conv, arch, workspace_limit };
         let (mut candidates, mut declined) = (Vec::new(), Vec::new());
-        for (index, instance) in instances.into_iter().enumerate() {
+        let instances: Vec<_> = instances.into_iter().enumerate().collect();
+        let lends =
+            |instance: &Instance| instance.dtype == conv.dtype && instance.lends_transposition();
+        let lender = instances.iter().copied().find(|(_, instance)| lends(instance));
+        let request = Request { conv, arch, workspace_limit, may_transpose: lender.is_some() };
+        for (index, instance) in instances {
             if options.instance.as_ref().is_some_and(|name| *name != instance.name()) {
                 continue;
             }
             match instance.schedule(&request) {
                 Ok(schedule) => {
-                    candidates.push(Candidate { instance, name: instance.name(), index, schedule });
+                    let name = instance.name();
+                    candidates.push(Candidate { instance, name, index, schedule, lender });
                 }
                 Err(reason) => declined.push(Declined { instance, reason }),
             }

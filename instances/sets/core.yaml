@@ -22,3 +22,7 @@ sets:
   - name: core_narrow_groups
     signature: { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2, filter: 3, stride: [1, 2] }
     algorithm: { family: row_stream, tile: 16x64x16, wave: 1x4x1, vector: 1 }
+
+  - name: core_depthwise_fp32
+    signature: { op: "*", dtype: fp32, layout: [nhwc, nchw], dims: 3 }
+    algorithm: { family: direct, tile: 4x4x1 }

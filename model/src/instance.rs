@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::family::transpose;
 use crate::hash::Fnv;
 use crate::kernel::Kernel;
 use crate::rejection::{Field, require};
@@ -77,8 +78,12 @@ impl Instance {
     /// The launches that compute the request, or why this instance cannot. The instance must be
     /// legal on the request's architecture.
     pub fn schedule(&self, request: &Request<'_>) -> Result<Schedule, Rejection> {
-        self.match_signature(request.conv)?;
-        let mut schedule = self.family.rules().schedule(self, request)?;
+        self.match_signature(request)?;
+        let rules = self.family.rules();
+        let mut schedule = match self.has_layout_of(request.conv) {
+            true => rules.schedule(self, request)?,
+            false => transpose::around(request, |request| rules.schedule(self, request))?,
+        };
         if request.conv.output().elements() == 0 {
             schedule.launches.clear();
         }
@@ -88,6 +93,12 @@ impl Instance {
             }
             _ => Ok(schedule),
         }
+    }
+
+    /// Whether its code object also holds the kernel that transposes tensors of its element type,
+    /// which other instances borrow. Those that serve any strides do.
+    pub fn lends_transposition(&self) -> bool {
+        self.family == Family::ImplicitGemm && self.layout == Layout::Strided
     }
 
     fn check_ranges(&self) -> Result<(), Illegal> {
@@ -117,14 +128,20 @@ impl Instance {
         Ok(())
     }
 
-    fn match_signature(&self, conv: &Conv) -> Result<(), Rejection> {
+    fn has_layout_of(&self, conv: &Conv) -> bool {
+        conv.views().iter().all(|view| view.is(self.layout))
+    }
+
+    fn match_signature(&self, request: &Request<'_>) -> Result<(), Rejection> {
+        let conv = request.conv;
+        let transposes = request.may_transpose && self.layout == Layout::Nhwc;
         let differs = |declared: Option<u32>, actual| declared.is_some_and(|d| actual != d.into());
         let strides = conv.axes.map(|axis| axis.stride);
         let mismatches = [
             (Field::Op, self.op != conv.op),
             (Field::Dtype, self.dtype != conv.dtype),
             (Field::Math, self.math == Math::Tf32 && conv.math != Math::Tf32),
-            (Field::Layout, !conv.views().iter().all(|view| view.is(self.layout))),
+            (Field::Layout, !self.has_layout_of(conv) && !transposes),
             (Field::Dims, self.dims < conv.dims()),
             (Field::Groups, differs(self.groups, conv.groups)),
             (Field::GroupWidth, differs(self.group_width, conv.group_inputs())),

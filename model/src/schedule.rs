@@ -13,6 +13,9 @@ pub struct Request<'a> {
     pub arch: &'a Architecture,
     /// The most workspace, in bytes, that the caller provides.
     pub workspace_limit: u64,
+    /// Whether an instance that [lends](crate::Instance::lends_transposition) its transposition is
+    /// at hand, so that a channels-last one may work on copies of the tensors.
+    pub may_transpose: bool,
 }
 
 /// The launches that compute a problem, in order, on one stream.
@@ -31,6 +34,9 @@ pub struct Schedule {
 pub struct Launch {
     /// What follows the instance's name in the symbol.
     pub suffix: &'static str,
+    /// Whether the entry point is instead that of an instance which
+    /// [lends it](crate::Instance::lends_transposition).
+    pub borrowed: bool,
     /// Blocks along x, y and z.
     pub grid: [u32; 3],
     /// Threads in a block, all along x.
@@ -58,6 +64,7 @@ impl Launch {
         Rejection::at_most("the number of blocks", blocks, row * Self::GRID_ROWS)?;
         Ok(Self {
             suffix: entry.suffix,
+            borrowed: false,
             grid: [blocks.min(row) as u32, blocks.div_ceil(row) as u32, 1],
             threads: entry.threads,
             lds_bytes: entry.lds_bytes,

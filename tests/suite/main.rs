@@ -11,6 +11,7 @@ mod expand;
 mod folder;
 mod harness;
 mod lane_layouts;
+mod layouts;
 mod properties;
 mod reference;
 mod support;

@@ -29,6 +29,7 @@ pub fn compile(source: &str) -> Option<TempPath> {
 /// A launch with 1024 bytes of LDS.
 pub fn launch(symbol: &str, [columns, rows]: [u32; 2], threads: u32) -> KernelLaunch {
     KernelLaunch {
+        index: 0,
         symbol: symbol.to_owned(),
         grid: [columns, rows, 1],
         block: [threads, 1, 1],

@@ -118,7 +118,7 @@ impl Plan {
             let mut arguments = launch.arguments.clone();
             bindings.bind(&mut arguments);
             Ok(Call {
-                function: self.dispatcher.module(choice.index)?.function(&launch.symbol),
+                function: self.dispatcher.module(launch.index)?.function(&launch.symbol),
                 launch,
                 arguments: arguments.bytes()?.into(),
                 wave_size: self.dispatcher.target().arch.wave_size,

@@ -144,6 +144,13 @@ impl KernelArguments {
         });
     }
 
+    /// Replaces the [`Source`] of every slot that has one.
+    pub(crate) fn redirect(&mut self, replace: impl Fn(Source) -> Source) {
+        for record in Arc::make_mut(&mut self.records) {
+            record.source = record.source.map(&replace);
+        }
+    }
+
     /// The size in bytes, whether or not every slot is bound.
     pub fn size(&self) -> usize {
         self.bytes.len()

@@ -1,11 +1,13 @@
 //! The kernel families. Each is one module here and one folder in `templates/hip/`.
 
 mod common;
+mod direct;
 mod implicit_gemm;
 mod row_stream;
 mod stem;
 mod toeplitz;
 
+pub(crate) use self::common::transpose;
 use crate::kernel::Kernel;
 use crate::schedule::{Request, Schedule};
 use crate::vocabulary::words;
@@ -18,6 +20,8 @@ words! {
         /// A tiled matrix product that gathers its operands. Serves every problem.
         #[default]
         ImplicitGemm,
+        /// Plain multiply-adds on patches held in registers. For depthwise layers in fp32.
+        Direct,
         /// Streams each input row once past weights held in registers. For narrow groups.
         RowStream,
         /// Applies each row of a filter as a banded matrix. For depthwise layers.
@@ -32,6 +36,7 @@ impl Family {
     pub fn rules(self) -> &'static dyn Rules {
         match self {
             Self::ImplicitGemm => &implicit_gemm::ImplicitGemm,
+            Self::Direct => &direct::Direct,
             Self::RowStream => &row_stream::RowStream,
             Self::Toeplitz => &toeplitz::Toeplitz,
             Self::Stem => &stem::Stem,

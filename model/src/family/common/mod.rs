@@ -6,3 +6,4 @@ pub mod index;
 pub mod output;
 pub mod rules;
 pub mod sparse;
+pub mod transpose;

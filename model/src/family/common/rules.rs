@@ -153,15 +153,20 @@ impl Footprint {
     }
 }
 
-/// The constants that every `Config` starts with.
-pub fn common_constants(instance: &Instance, mma: &Instruction, threads: u32) -> Vec<Constant> {
-    let element = match instance.dtype {
+/// The C++ type of an element.
+pub fn element(dtype: DType) -> Value {
+    let name = match dtype {
         DType::Fp16 => "Half",
         DType::Bf16 => "BFloat",
         DType::Fp32 => "f32",
     };
+    Value::Type(name.into())
+}
+
+/// The constants that every `Config` starts with.
+pub fn common_constants(instance: &Instance, mma: &Instruction, threads: u32) -> Vec<Constant> {
     constants! {
-        T: Value::Type(element.into()),
+        T: element(instance.dtype),
         Mma: Value::Type(mma.wrapper.clone()),
         Pipeline: Value::Type(format!("pipeline::{:?}", instance.pipeline)),
         kBackwardData: instance.op == Op::BwdData,

@@ -11,7 +11,7 @@ use self::arguments::GemmArguments;
 use self::geometry::{Geometry, STAGES, VECTOR};
 use self::product::Product;
 use super::common::output::{FoldArguments, Output, Split, fold_entry};
-use super::{Choices, Key, Rules};
+use super::{Choices, Key, Rules, transpose};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Request, Schedule, Workspace};
 use crate::{Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, Triple};
@@ -50,7 +50,12 @@ impl Rules for ImplicitGemm {
         }
         let geometry = Geometry::new(instance, arch)?;
         let (constants, entries) = (geometry.constants(), entries(&geometry).into());
-        Ok(Kernel { header: "implicit_gemm/kernel.hpp", constants, entries })
+        let mut kernel = Kernel { header: "implicit_gemm/kernel.hpp", constants, entries };
+        if instance.lends_transposition() {
+            kernel.header = "implicit_gemm/with_transpose.hpp";
+            kernel.entries.push(transpose::entry());
+        }
+        Ok(kernel)
     }
 
     fn schedule(&self, instance: &Instance, request: &Request<'_>) -> Result<Schedule, Rejection> {

@@ -1,0 +1,121 @@
+// Forward and backward-data by plain multiply-adds.
+//
+// A lane computes one patch of one channel, pass by pass. Neighbouring lanes take what is adjacent
+// in memory, and share their halos through the cache: there is no LDS and no barrier.
+#pragma once
+
+#include "direct/patch.hpp"
+
+namespace tileconv::direct {
+
+// The first tap that reaches an output of backward-data; past the filter if none does.
+template <class Config>
+TC_DEVICE int first_tap(const DirectAxis& axis, int output) {
+  TC_NO_UNROLL
+  for (int tap = 0; tap < axis.phases.value; ++tap) {
+    if (meet<Config>(axis, output, tap).remainder == 0) return tap;
+  }
+  return axis.filter;
+}
+
+template <class Config>
+using Patch = f32[Config::kRows][Config::kColumns];
+
+// Taps past the filter are skipped, since a zero weight would pass on a foreign NaN.
+template <class Config>
+TC_DEVICE void add_pass(const DirectArguments& args, const Grid& taps, const Window<Config>& window,
+                        Patch<Config>& sums) {
+  f32 weights[Config::kTapRows][Config::kTapColumns];
+  taps.load<typename Config::T>(args.partner.data, weights);
+  TC_UNROLL
+  for (int t = 0; t < Config::kTapRows * Config::kTapColumns; ++t) {
+    const int y = t / Config::kTapColumns, x = t % Config::kTapColumns;
+    if (!taps.has(y, x)) continue;
+    TC_UNROLL
+    for (int i = 0; i < Config::kRows * Config::kColumns; ++i) {
+      const int r = i / Config::kColumns, c = i % Config::kColumns;
+      sums[r][c] += weights[y][x] * window[r + y][c + x];
+    }
+  }
+}
+
+// Applies the epilogue's formula, to four sums at a time.
+template <class Config>
+TC_DEVICE void finish_patch(const Output& output, const Grid& patch, int channel,
+                            Patch<Config>& sums) {
+  using T = typename Config::T;
+  constexpr int kCount = Config::kRows * Config::kColumns, kRun = kChunk<f32>;
+  TC_UNROLL
+  for (int first = 0; first < kCount; first += kRun) {
+    f32 values[kRun];
+    const auto each = [&](auto visit) {
+      TC_UNROLL
+      for (int i = 0; i < kRun; ++i) {
+        visit(i, (first + i) / Config::kColumns, (first + i) % Config::kColumns);
+      }
+    };
+    each([&](int i, int r, int c) { values[i] = sums[r][c]; });
+    finish<T, true>(output, patch.corner, channel, values, [&](const T* start) {
+      Chunk<T> chunk = {};
+      each([&](int i, int r, int c) { chunk.put(i, patch.read(start, r, c)); });
+      return chunk;
+    });
+    each([&](int i, int r, int c) { sums[r][c] = values[i]; });
+  }
+}
+
+template <class Config>
+TC_DEVICE void convolve(const DirectArguments& args) {
+  using T = typename Config::T;
+  const auto& axes = args.axes;
+  int image = block_index<int, Config>() * Config::kThreads + thread_index(), channel = 0;
+  Point output = {};
+  if (Config::kChannelsLast) channel = take_digit(image, args.run);
+  output.at[2] = take_patch<Config::kColumns>(image, axes[2]);
+  if (Config::kChannelsLast) channel += take_digit(image, args.runs) * int(args.run.value);
+  output.at[1] = take_patch<Config::kRows>(image, axes[1]);
+  if (Config::kDims == 3) output.at[0] = take_patch<1>(image, axes[0]);
+  if (!Config::kChannelsLast) channel = take_digit(image, args.runs);
+  admit_next_launch();
+  if (image >= args.images) return;
+
+  int group = channel;
+  const int member = take_digit(group, args.own_width);
+  Point phase = {};
+  TC_UNROLL
+  for (int a = 3 - Config::kDims; Config::kBackwardData && a < 3; ++a) {
+    phase.at[a] = first_tap<Config>(axes[a], output.at[a]);
+  }
+
+  await_earlier_launches();
+  Patch<Config> sums = {};
+  TC_NO_UNROLL
+  for (int pass = 0; pass < args.passes; ++pass) {
+    int source_member = pass;
+    Point tap = take_pass<Config>(source_member, axes);
+    TC_UNROLL
+    for (int a = 0; a < 3; ++a) tap.at[a] += phase.at[a];
+    if (Config::kDims == 3 && tap.at[0] >= axes[0].filter) continue;
+
+    const int source_channel = group * int(args.source_width.value) + source_member;
+    Window<Config> window;
+    load_window<Config>(args, image, source_channel, output, tap, window);
+    Grid taps = Config::kBackwardData
+                    ? tap_grid(axes, args.partner.strides, source_channel, member, tap)
+                    : tap_grid(axes, args.partner.strides, channel, source_member, tap);
+    if (Config::kBackwardData) taps.corner += args.last_tap;
+    add_pass<Config>(args, taps, window, sums);
+  }
+
+  const Grid patch = patch_grid(axes, args.output.strides, image, channel, output);
+  if (!is_plain(args.output)) finish_patch<Config>(args.output, patch, channel, sums);
+  T* const start = static_cast<T*>(args.output.data) + patch.corner;
+  TC_UNROLL
+  for (int i = 0; i < Config::kRows * Config::kColumns; ++i) {
+    const int r = i / Config::kColumns, c = i % Config::kColumns;
+    const f32 value[kChunk<T>] = {sums[r][c]};
+    patch.write(start, r, c, round_chunk<T>(value).get(0));
+  }
+}
+
+}  // namespace tileconv::direct

@@ -1,0 +1,144 @@
+// Patches of outputs, passes over taps, and the window of the source where the two meet.
+//
+// Along each axis, the outputs of a patch lie `spacing` apart and the taps of a pass `period`
+// apart. Both distances are one `step` in the source, so output i and tap t meet at element i + t
+// of the window, whatever the stride, the dilation and the direction.
+#pragma once
+
+#include "common/epilogue.hpp"
+#include "common/index.hpp"
+#include "isa/guarded.hpp"
+
+namespace tileconv::direct {
+
+// A place along depth, height and width.
+struct Point {
+  int at[3];
+
+  TC_DEVICE i64 offset(const i64 (&strides)[5], int outer, int channel) const {
+    i64 sum = outer * strides[0] + channel * strides[1];
+    TC_UNROLL
+    for (int a = 0; a < 3; ++a) sum += at[a] * strides[2 + a];
+    return sum;
+  }
+};
+
+// Removes the digit of one axis from the number of a patch, and returns the patch's first output.
+template <int kOutputs>
+TC_DEVICE int take_patch(int& number, const DirectAxis& axis) {
+  int stretch = take_digit(number, axis.patches);
+  if constexpr (kOutputs == 1) return stretch;
+  const int phase = take_digit(stretch, axis.spacing);
+  return stretch * kOutputs * int(axis.spacing.value) + phase;
+}
+
+// Removes the digits of all axes from the number of a pass, and returns the pass's first tap.
+template <class Config>
+TC_DEVICE Point take_pass(int& number, const DirectAxis (&axes)[3]) {
+  constexpr int kTaps[3] = {1, Config::kTapRows, Config::kTapColumns};
+  Point tap = {};
+  TC_UNROLL
+  for (int a = 2; a >= 3 - Config::kDims; --a) {
+    int stretch = take_digit(number, axes[a].passes);
+    const int phase = Config::kBackwardData ? 0 : take_digit(stretch, axes[a].phases);
+    tap.at[a] = stretch * kTaps[a] * axes[a].period + phase;
+  }
+  return tap;
+}
+
+// The coordinate in the source that a tap of an output reads, and what the stride leaves over.
+struct Meeting {
+  int coordinate, remainder;
+};
+
+template <class Config>
+TC_DEVICE Meeting meet(const DirectAxis& axis, int output, int tap) {
+  if constexpr (Config::kBackwardData) {
+    int position = output + tap * axis.dilation + axis.lead;
+    const int remainder = take_digit(position, axis.stride);
+    return {position - axis.pad, remainder};
+  } else {
+    return {output * int(axis.stride.value) + tap * axis.dilation - axis.pad, 0};
+  }
+}
+
+// Evenly spaced elements along one axis of a tensor, some of which may lie outside it.
+struct Comb {
+  int first, step, extent;
+
+  TC_DEVICE bool has(int index) const { return within(first + index * step, extent); }
+};
+
+// The elements of one plane of a tensor that lie on two combs.
+struct Grid {
+  i64 corner, row_pitch;
+  int column_pitch;
+  Comb rows, columns;
+
+  TC_DEVICE Grid(const i64 (&strides)[5], int outer, int channel, Point first, Comb along_height,
+                 Comb along_width)
+      : corner(first.offset(strides, outer, channel)),
+        row_pitch(along_height.step * strides[3]),
+        column_pitch(along_width.step * int(strides[4])),
+        rows(along_height),
+        columns(along_width) {}
+
+  TC_DEVICE bool has(int row, int column) const { return rows.has(row) & columns.has(column); }
+
+  // `start` is the address of the corner. Elements outside the tensor read as zeros.
+  template <class T>
+  TC_DEVICE T read(const T* start, int row, int column) const {
+    return load_if(has(row, column), start + row * row_pitch, column, column_pitch);
+  }
+
+  template <class T>
+  TC_DEVICE void write(T* start, int row, int column, T value) const {
+    store_if(has(row, column), start + row * row_pitch, column, column_pitch, value);
+  }
+
+  template <class T, int kRows, int kColumns>
+  TC_DEVICE void load(const void* tensor, f32 (&values)[kRows][kColumns]) const {
+    const T* const start = static_cast<const T*>(tensor) + corner;
+    TC_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      TC_UNROLL
+      for (int c = 0; c < kColumns; ++c) values[r][c] = to_float(read(start, r, c));
+    }
+  }
+};
+
+TC_DEVICE Grid patch_grid(const DirectAxis (&axes)[3], const i64 (&strides)[5], int image,
+                          int channel, Point first) {
+  const auto comb = [&](int a) {
+    return Comb{first.at[a], int(axes[a].spacing.value), axes[a].own_extent};
+  };
+  return {strides, image, channel, first, comb(1), comb(2)};
+}
+
+TC_DEVICE Grid tap_grid(const DirectAxis (&axes)[3], const i64 (&strides)[5], int outer,
+                        int channel, Point first) {
+  const auto comb = [&](int a) { return Comb{first.at[a], axes[a].period, axes[a].filter}; };
+  return {strides, outer, channel, first, comb(1), comb(2)};
+}
+
+template <class Config>
+using Window =
+    f32[Config::kRows + Config::kTapRows - 1][Config::kColumns + Config::kTapColumns - 1];
+
+template <class Config>
+TC_DEVICE void load_window(const DirectArguments& args, int image, int channel, Point output,
+                           Point tap, Window<Config>& window) {
+  Point first = output;
+  TC_UNROLL
+  for (int a = 3 - Config::kDims; a < 3; ++a) {
+    first.at[a] = meet<Config>(args.axes[a], output.at[a], tap.at[a]).coordinate;
+  }
+  const auto comb = [&](int a) {
+    return Comb{first.at[a], args.axes[a].step, args.axes[a].source_extent};
+  };
+  Grid grid(args.source.strides, image, channel, first, comb(1), comb(2));
+  if (Config::kDims == 3 && !comb(0).has(0)) grid.rows.extent = 0;
+  grid.load<typename Config::T>(args.source.data, window);
+}
+
+}  // namespace tileconv::direct

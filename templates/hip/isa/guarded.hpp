@@ -1,0 +1,55 @@
+// Accesses to element `steps * pitch` from `base` in global memory, which happen only if `valid`.
+// A load that does not happen gives zero.
+//
+// On NVIDIA each is one multiply-add and one predicated instruction. From C++, nvcc would rebuild
+// the whole address under the predicate, at three times the cost.
+#pragma once
+
+namespace tileconv {
+
+#if defined(__NVCC__)
+
+#define TC_GUARDED(access) \
+  "{.reg .pred p; .reg .b64 a; setp.ne.u32 p, %1, 0; mad.wide.s32 a, %3, %4, %2; @p " access ";}"
+#define TC_PLACE "r"(u32(valid)), "l"(base), "r"(pitch), "r"(steps * int(sizeof(T)))
+
+template <class T>
+TC_DEVICE T load_if(bool valid, const T* base, int steps, int pitch) {
+  if constexpr (kSame<T, f32>) {
+    f32 value = 0;
+    asm volatile(TC_GUARDED("ld.global.f32 %0, [a]") : "+f"(value) : TC_PLACE);
+    return value;
+  } else {
+    u16 bits = 0;
+    asm volatile(TC_GUARDED("ld.global.b16 %0, [a]") : "+h"(bits) : TC_PLACE);
+    return T(bits);
+  }
+}
+
+template <class T>
+TC_DEVICE void store_if(bool valid, T* base, int steps, int pitch, T value) {
+  if constexpr (kSame<T, f32>) {
+    asm volatile(TC_GUARDED("st.global.f32 [a], %0")::"f"(value), TC_PLACE : "memory");
+  } else {
+    asm volatile(TC_GUARDED("st.global.b16 [a], %0")::"h"(u16(value)), TC_PLACE : "memory");
+  }
+}
+
+#undef TC_PLACE
+#undef TC_GUARDED
+
+#else
+
+template <class T>
+TC_DEVICE T load_if(bool valid, const T* base, int steps, int pitch) {
+  return valid ? base[i64(steps) * pitch] : T{};
+}
+
+template <class T>
+TC_DEVICE void store_if(bool valid, T* base, int steps, int pitch, T value) {
+  if (valid) base[i64(steps) * pitch] = value;
+}
+
+#endif
+
+}  // namespace tileconv

@@ -1,0 +1,75 @@
+//! Channels-first tensors and fp32 depthwise layers, at sizes that conformance does not draw.
+
+use tileconv::{Device, DeviceSpec, Dispatcher, Registry};
+use tileconv_cli::check::Data;
+
+use crate::folder::notify_skip;
+use crate::support::{case, check_all_instances, host};
+
+/// Square tiles and both kinds of oblong ones, each with a remainder; gaps; mixed layouts.
+const TRANSPOSED: [&str; 5] = [
+    "convfp16 -n 2 -c 72 -k 8 -H 9 -W 11 -y 1 -x 2",
+    "convbfp16 -n 1 -c 8 -k 24 -H 17 -W 18 -y 2 -x 1 -u 2",
+    "conv -n 2 -c 8 -k 4 -H 3 -W 5 -y 2 -x 2 -m trans",
+    "convfp16 -n 2 -c 8 -k 8 -H 4 -W 5 --in_strides 200,23,5,1 --out_strides 70,7,3,1",
+    "convfp16 -n 2 -c 8 -k 8 -H 4 -W 5 -I NHWC",
+];
+
+fn check_transposed(dispatcher: &Dispatcher) {
+    let fused = "--beta 2 --bias --residual --activation relu";
+    for command in TRANSPOSED {
+        for (options, direction) in [("", 1), (fused, 1), ("--alpha 2", 2), ("--beta 3", 4)] {
+            let case = case(&format!("{options} {command} -F {direction}"));
+            let ranking = dispatcher.rank(&case.problem, &case.options(None));
+            assert!(ranking.candidates.iter().any(|c| c.schedule.launches[0].borrowed), "{case}");
+            check_all_instances(dispatcher, &case, Data::Integers);
+        }
+    }
+}
+
+#[test]
+fn channels_last_instances_serve_other_layouts_on_the_host() {
+    check_transposed(&host());
+}
+
+#[test]
+fn channels_last_instances_serve_other_layouts_on_the_gpu() {
+    match Device::open(DeviceSpec::Gpu(0)) {
+        Err(error @ tileconv::Error::NoGpu { .. }) => notify_skip(error),
+        device => check_transposed(&Dispatcher::new(device.unwrap(), Registry::builtin()).unwrap()),
+    }
+}
+
+#[test]
+fn a_plan_transposes_only_when_that_wins_and_fits() {
+    let dispatcher = host();
+    let transposes = |text: &str| {
+        let case = case(text);
+        let plan = dispatcher.plan_with(&case.problem, &case.options(None)).unwrap();
+        plan.launches().iter().any(|launch| launch.symbol.ends_with("_transpose"))
+    };
+    let large = "convfp16 -n 64 -c 256 -k 256 -H 56 -W 56 -F 1";
+    assert!(transposes(large));
+    assert!(!transposes(&format!("--workspace-limit 1000000 {large}")));
+    assert!(!transposes("convfp16 -n 1 -c 8 -k 8 -H 4 -W 4 -y 1 -x 1 -F 1"));
+}
+
+/// Filters of several passes, strides and dilations with and without a common factor, and groups.
+#[test]
+fn narrow_fp32_layers_are_right() {
+    let dispatcher = host();
+    for sizes in [
+        "-n 2 -c 3 -k 3 -g 3 -H 19 -W 23 -y 7 -x 8 -p 3 -q 5",
+        "-n 1 -c 2 -k 4 -g 2 -H 25 -W 31 -y 7 -x 5 -p 1 -q 9 -u 2 -v 4 -l 3 -j 6",
+        "-n 9 -c 8 -k 12 -g 4 -H 1 -W 21 -y 1 -x 4 -q 3 -v 3",
+        "-n 1 -c 48 -k 48 -g 48 -H 5 -W 6 -p 1 -q 1",
+    ] {
+        for layout in ["", "-I NHWC -f NHWC -O NHWC"] {
+            for (direction, data) in [(1, Data::NonFinite), (2, Data::Random), (4, Data::Integers)]
+            {
+                let case = case(&format!("conv {sizes} {layout} -F {direction}"));
+                check_all_instances(&dispatcher, &case, data);
+            }
+        }
+    }
+}
