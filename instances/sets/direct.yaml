@@ -1,4 +1,4 @@
-# Depthwise layers and very narrow groups in fp32. The core tier has those for volumes.
+# Depthwise layers and very narrow groups, mostly in fp32. The core tier has those for volumes.
 version: 1
 
 x-last: &last { op: "*", dtype: fp32, layout: nhwc }
@@ -16,4 +16,9 @@ sets:
     algorithm: { family: direct, tile: 16x1x1 }
   - name: direct_channels_first_sequences
     signature: { <<: *first, dims: 1, filter: 16 }
+    algorithm: { family: direct, tile: 4x4x1 }
+
+  # Depthwise layers whose stride, dilation or multiplier no matrix family has.
+  - name: direct_last_resort
+    signature: { <<: *last, dtype: [fp16, bf16], dims: 3, filter: 1x3x3 }
     algorithm: { family: direct, tile: 4x4x1 }
