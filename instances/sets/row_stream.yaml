@@ -16,6 +16,14 @@ sets:
     arch: *nvidia
     signature: { <<: *all, filter: 3, stride: [1, 2] }
     algorithm: { family: row_stream, tile: [32x64x8, 16x128x8], wave: 1x8x1 }
+  - name: narrow_3x3_96_channels
+    arch: *large_lds
+    signature: { <<: *data, filter: 3, stride: 2 }
+    algorithm: { family: row_stream, tile: 32x96x8, wave: 1x12x1 }
+  - name: narrow_3x3_144_channels
+    arch: *nvidia
+    signature: { <<: *all, filter: 3 }
+    algorithm: { family: row_stream, tile: 16x144x8, wave: 1x9x1 }
   - name: narrow_3x3_weight
     arch: *large_lds
     signature: { <<: *weight, filter: 3, stride: [1, 2] }

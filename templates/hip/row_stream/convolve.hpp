@@ -29,6 +29,7 @@ struct Convolver {
 
   Weights<Config> weights;
   Entry ring[kRing] = {};
+  u32 carried[kRows][2] = {};
 
   TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
     // Ageing the ring costs nothing: it only gives the first multiplies another destination.
@@ -39,17 +40,19 @@ struct Convolver {
     for (int pair = 0; pair < Term::kPairs; ++pair) {
       TC_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const auto inputs = load_a<Mma, T, false>([&](u32 m, u32 k) {
+        auto inputs = load_a<Mma, T, false>([&](u32 m, u32 k) {
           return buffer + wave.input_offset() + (i * Mma::kM + m) * Config::kPixelPitch +
                  Term::pair_offset(pair, k);
         });
+        if (Term::is_carried(pair)) carry<2, 3>(inputs, carried[i]);
         TC_UNROLL
         for (int use = kRing * kPlanes - 1; use >= 0; --use) {
           const int age = use / kPlanes, plane = use % kPlanes;
+          if (Term::rests(pair, age)) continue;
           TC_UNROLL
           for (int j = 0; j < kColumns; ++j) {
             Sums<Mma>& sums = ring[age].sums[plane][i][j];
-            if (Term(2 * pair + 1).exists(age, plane)) {
+            if (Term(2 * pair + 1).exists(age, plane) || (Term::is_carried(pair) && age > 0)) {
               multiply(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
             } else if (Term(2 * pair).exists(age, plane)) {
               multiply_first_half(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
@@ -105,6 +108,7 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
   } else {
     each_turn([&](auto& turn, auto wave) { turn.weights.gather(args, wave); });
   }
+  each_turn([](auto& turn, auto) { turn.weights.pair_ages(); });
 
   const bool plain = is_plain(args.output);
   TC_NO_UNROLL

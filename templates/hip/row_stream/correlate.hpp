@@ -29,6 +29,7 @@ struct Correlator {
   };
 
   Gradients ring[kRing] = {};
+  u32 carried[kDepth][2] = {};
   Sums<Mma> sums[kRing][kPairs][kColumns] = {};
 
   TC_DEVICE int pair(const Wave<Config>& wave, int own) const {
@@ -37,7 +38,7 @@ struct Correlator {
 
   // Whether any wave has a use for its own-th pair at this age.
   static TC_DEVICE constexpr bool is_needed(int own, int age) {
-    return Term(2 * own * Config::kWavesK).exists(age, 0);
+    return Term(2 * own * Config::kWavesK).exists(age, 0) && !Term::rests(own, age);
   }
 
   TC_DEVICE void take_gradients(const Wave<Config>& wave, int buffer) {
@@ -57,10 +58,11 @@ struct Correlator {
     for (int d = 0; d < kDepth; ++d) {
       TC_UNROLL
       for (int own = 0; own < kPairs; ++own) {
-        const auto inputs = load_a<Mma, T, true>([&](u32 m, u32 k) {
+        auto inputs = load_a<Mma, T, true>([&](u32 m, u32 k) {
           return buffer + wave.input_offset() + (d * Mma::kK + k) * Config::kPixelPitch +
                  Term::pair_offset(pair(wave, own), m);
         });
+        if (Term::is_carried(own)) carry<1, 3>(inputs, carried[d]);
         TC_UNROLL
         for (int age = 0; age < kRing; ++age) {
           if (!is_needed(own, age)) continue;
@@ -85,7 +87,9 @@ struct Correlator {
       const OutputChannel<Config> output(args, wave.channel + j * Mma::kN + place.column);
       TC_UNROLL
       for (int own = 0; own < kPairs; ++own) {
-        const Term term(2 * pair(wave, own) + u32(place.row) / kTermChannels);
+        const int second = u32(place.row) / kTermChannels;
+        const int behind = Term::is_carried(own) ? second : 0;
+        const Term term(2 * pair(wave, own) + second - behind);
         const int input = term.channel + u32(place.row) % kTermChannels;
         const int first = output.weight_offset(args.filter, input) +
                           tap_offset(args.filter, term.depth, 0, term.column);
@@ -94,10 +98,10 @@ struct Correlator {
         TC_UNROLL
         for (int age = 0; age < kRing; ++age) {
           if (!is_needed(own, age)) continue;
-          const int r = term.filter_row(age, 0);
+          const int r = term.filter_row(age - behind, 0);
           f32* const to =
               static_cast<f32*>(args.output.partials) + (part + first + r * args.filter.strides[1]);
-          if (real & (r < args.filter.extent[1])) *to = sums[age][own][j].values[e];
+          if (real & within(r, args.filter.extent[1])) *to = sums[age][own][j].values[e];
         }
       }
     }

@@ -56,12 +56,32 @@ struct Term {
                : column;
   }
 
+  // With kCarries, an odd last term shares its instruction with itself in the previous row. Every
+  // second age then does the work of the age before it as well, and that one rests.
+  static TC_DEVICE constexpr bool is_carried(int pair) {
+    return Config::kCarries && pair == kPairs - 1;
+  }
+  static TC_DEVICE constexpr bool rests(int pair, int age) {
+    return is_carried(pair) && (Config::kRing - age) % 2 == 0;
+  }
+
   // Whether the largest filter has such a tap.
   TC_DEVICE constexpr bool exists(int age, int plane) const {
     return plane_h < Config::kInputStepH && filter_row(age, plane) < Config::kFilterH &&
            filter_column(plane) < Config::kFilterW;
   }
 };
+
+// Exchanges the second term of a fragment, which repeats its first, for that of the previous row.
+// The term lies in two words of mma's layout.
+template <int kFirst, int kSecond, class Fragment>
+TC_DEVICE void carry(Fragment& fragment, u32 (&previous)[2]) {
+  if constexpr (Fragment::kWords == 4) {
+    const u32 current[2] = {fragment.words[kFirst], fragment.words[kSecond]};
+    fragment.words[kFirst] = previous[0], fragment.words[kSecond] = previous[1];
+    previous[0] = current[0], previous[1] = current[1];
+  }
+}
 
 // A wave's place in its block. A wave whose channels span several slices is kTurns of these.
 template <class Config>

@@ -62,6 +62,20 @@ struct Weights {
     }
   }
 
+  // Gives each age that carries a term the weights of the age that rests.
+  TC_DEVICE void pair_ages() {
+    if constexpr (Config::kCarries) {
+      TC_UNROLL
+      for (int age = kRing - 1; age > 0; age -= 2) {
+        TC_UNROLL
+        for (int j = 0; j < kColumns; ++j) {
+          fragments[age][0][Term::kPairs - 1][j].words[1] =
+              fragments[age - 1][0][Term::kPairs - 1][j].words[0];
+        }
+      }
+    }
+  }
+
   // Reads what `copy` has brought.
   TC_DEVICE void read(const Wave<Config>& wave) {
     TC_UNROLL

@@ -139,6 +139,13 @@ impl<'a> Geometry<'a> {
         (self.stages - 1) * self.buffer_bytes
     }
 
+    /// Whether an odd last term shares its instruction with itself in the previous row. Terms are odd
+    /// only where slices are 8 or 24 channels wide, so only with NVIDIA's instruction.
+    fn carries(&self) -> bool {
+        let Stencil { terms, stride, window, .. } = self.stencil;
+        terms % 2 == 1 && stride == [1, 1] && window[0] > 1 && self.instance.wave.k == 1
+    }
+
     /// Slices of channels in a block.
     pub fn slices(&self) -> u32 {
         self.instance.tile.n / self.instance.tile.k
@@ -163,6 +170,7 @@ impl<'a> Geometry<'a> {
             kShifts: stencil.window[1],
             kSlots: tile.m + stencil.window[1] - 1,
             kStages: self.stages,
+            kCarries: self.carries(),
             kAligned: self.aligned,
             kTurns: self.slices().div_ceil(self.instance.wave.n),
             kWholeGroups: has_whole_groups(self.instance),
