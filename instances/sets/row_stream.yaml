@@ -20,10 +20,6 @@ sets:
     arch: *large_lds
     signature: { <<: *data, filter: 3, stride: 2 }
     algorithm: { family: row_stream, tile: 32x96x8, wave: 1x12x1 }
-  - name: narrow_3x3_144_channels
-    arch: *nvidia
-    signature: { <<: *all, filter: 3 }
-    algorithm: { family: row_stream, tile: 16x144x8, wave: 1x9x1 }
   - name: narrow_3x3_weight
     arch: *large_lds
     signature: { <<: *weight, filter: 3, stride: [1, 2] }
@@ -72,7 +68,7 @@ sets:
     algorithm: { family: row_stream, tile: 32x64x16, wave: 1x8x1 }
   - name: width_16_strided
     arch: *large_lds
-    signature: { <<: *data, filter: 3, stride: 2, group_width: 16 }
+    signature: { <<: *all, op: bwd_data, filter: 3, stride: 2, group_width: 16 }
     algorithm: { family: row_stream, tile: 16x128x16, wave: 1x8x1 }
   - name: width_16_weight
     arch: *nvidia

@@ -110,6 +110,8 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
   }
   each_turn([](auto& turn, auto) { turn.weights.pair_ages(); });
 
+  // The next launch may start this many rows before the end.
+  constexpr int kHandoverRows = 4;
   const bool plain = is_plain(args.output);
   TC_NO_UNROLL
   for (int step = 0; step <= input_rows; ++step) {
@@ -119,7 +121,7 @@ TC_DEVICE void convolve(const RowStreamArguments& args) {
       drain.store_plain(staging(step - 1), completed, plain & (completed >= 0));
       each_turn([&](auto& turn, auto wave) { turn.stage_oldest(wave, staging(step)); });
     };
-    if (step + args.handover_rows == input_rows) admit_next_launch();
+    if (step + kHandoverRows == input_rows) admit_next_launch();
     ring.await_row();
     if (step < input_rows) ring.take_row(consume, feed);
     if (step == input_rows || (!plain && completed >= 0))

@@ -1,7 +1,7 @@
 //! The legality rules and constants that every family has.
 
 use super::cost::LDS_BYTES_PER_CLOCK;
-use crate::arch::Instruction;
+use crate::arch::{Instruction, Vendor};
 use crate::args::StructType;
 use crate::kernel::{Constant, Entry, Value};
 use crate::rejection::{Field, require};
@@ -136,6 +136,23 @@ impl Footprint {
     /// What spills add to each step of a block's main loop: a store and a load of each.
     pub fn spill_clocks(self) -> f64 {
         f64::from(8 * self.spilled * self.threads) / LDS_BYTES_PER_CLOCK
+    }
+
+    /// The main entry point of a kernel that starts early. The blocks of such a launch take any free
+    /// place, so `blocks` too few to fill the GPU would crowd onto some units. They ask for enough LDS
+    /// to rule that out; 0 blocks gives the most that any launch asks for.
+    pub fn early_entry(
+        self,
+        function: &'static str,
+        arguments: StructType,
+        arch: &Architecture,
+        blocks: u64,
+    ) -> Entry {
+        let share = blocks.div_ceil(arch.card.units.into()).max(1);
+        let crowds = arch.vendor == Vendor::Nvidia && share < self.resident_blocks.into();
+        let claim = if crowds { arch.unit.lds_bytes / (share as u32 + 1) } else { 0 };
+        let lds_bytes = claim.min(arch.lds_bytes).max(self.lds_bytes);
+        Entry { starts_early: true, lds_bytes, ..self.entry(function, arguments) }
     }
 
     /// The main entry point.

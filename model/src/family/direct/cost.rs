@@ -13,6 +13,8 @@ use crate::{Architecture, Op};
 const ACCESS: f64 = 4.0;
 const WINDOW: f64 = 90.0;
 const START: f64 = 120.0;
+/// What conversions and half-empty accesses add in fp16 and bf16.
+const SIXTEEN_BIT: f64 = 1.2;
 /// The share of issue slots that its few resident waves fill.
 const ISSUED: f64 = 0.73;
 
@@ -27,7 +29,8 @@ pub fn best_split(layer: &Layer<'_>, request: &Request<'_>) -> (u64, f64) {
         };
         let fold = if parts > 1 { Split::cost_us(request, parts) } else { 0.0 };
         let block = block_cost(layer, arch, windows as f64);
-        fold + block.launch_us(arch, layer.blocks() * parts, layer.conv.bytes() as f64)
+        let narrow = if layer.conv.dtype.bytes() == 2 { SIXTEEN_BIT } else { 1.0 };
+        fold + narrow * block.launch_us(arch, layer.blocks() * parts, layer.conv.bytes() as f64)
     };
     let most = if layer.conv.op == Op::BwdWeight { Split::most_parts(request) } else { 1 };
     let filling = |blocks: u64| blocks * u64::from(arch.card.units) / layer.blocks().max(1);

@@ -155,8 +155,6 @@ kernel_struct! {
         /// A group's channels on the two sides.
         group_outputs: Divisor,
         group_inputs: i32,
-        /// How many rows before its last a block lets the next launch start.
-        handover_rows: i32,
         output: Output,
         definition: Definition,
     }
@@ -168,11 +166,7 @@ impl RowStreamArguments {
         layout: &Layout,
         output: Output,
         definition: Definition,
-        units: u32,
     ) -> Self {
-        // Otherwise the next launch's blocks would take the free places, and spread unevenly.
-        let fills_the_gpu = layout.blocks().div_ceil(units.into())
-            >= images.geometry.footprint.resident_blocks.into();
         let [group_inputs, group_outputs] = images.conv.streamed_widths();
         Self {
             mosaic: Mosaic {
@@ -193,7 +187,6 @@ impl RowStreamArguments {
             filter: Filter::new(images, &output),
             group_outputs: Divisor::new(group_outputs),
             group_inputs: group_inputs as i32,
-            handover_rows: if fills_the_gpu { 4 } else { 0 },
             output,
             definition,
         }

@@ -18,12 +18,12 @@ use crate::{Architecture, DType, Illegal, Instance, Math, Op, Pipeline, Rejectio
 
 pub struct RowStream;
 
-fn main_entry(geometry: &Geometry<'_>) -> Entry {
+fn main_entry(geometry: &Geometry<'_>, arch: &Architecture, blocks: u64) -> Entry {
     let function = match geometry.instance.op {
         Op::BwdWeight => "row_stream::correlate",
         _ => "row_stream::convolve",
     };
-    Entry { starts_early: true, ..geometry.footprint.entry(function, RowStreamArguments::layout()) }
+    geometry.footprint.early_entry(function, RowStreamArguments::layout(), arch, blocks)
 }
 
 impl Rules for RowStream {
@@ -50,7 +50,7 @@ impl Rules for RowStream {
             Op::BwdWeight => "row_stream/correlate.hpp",
             _ => "row_stream/convolve.hpp",
         };
-        let entries = sparse::entries(instance.op, main_entry(&geometry));
+        let entries = sparse::entries(instance.op, main_entry(&geometry, arch, 0));
         Ok(Kernel { header, constants: geometry.constants(), entries })
     }
 
@@ -65,10 +65,12 @@ impl Rules for RowStream {
         }
         let (launches, workspace) =
             sparse::launches(conv, layout.parts(), |output, definition| {
-                let units = request.arch.card.units;
-                let arguments =
-                    RowStreamArguments::new(&images, &layout, output, definition, units);
-                Launch::new(&main_entry(&geometry), layout.blocks(), arguments)
+                let arguments = RowStreamArguments::new(&images, &layout, output, definition);
+                Launch::new(
+                    &main_entry(&geometry, request.arch, layout.blocks()),
+                    layout.blocks(),
+                    arguments,
+                )
             })?;
         Ok(Schedule { launches, workspace, estimate_us })
     }

@@ -17,12 +17,12 @@ use crate::{Architecture, DType, Illegal, Instance, Math, Op, Pipeline, Rejectio
 
 pub struct Toeplitz;
 
-fn main_entry(geometry: &Geometry<'_>) -> Entry {
+fn main_entry(geometry: &Geometry<'_>, arch: &Architecture, blocks: u64) -> Entry {
     let function = match geometry.instance.op {
         Op::BwdWeight => "toeplitz::correlate",
         _ => "toeplitz::convolve",
     };
-    Entry { starts_early: true, ..geometry.footprint.entry(function, ToeplitzArguments::layout()) }
+    geometry.footprint.early_entry(function, ToeplitzArguments::layout(), arch, blocks)
 }
 
 impl Rules for Toeplitz {
@@ -46,7 +46,7 @@ impl Rules for Toeplitz {
             Op::BwdWeight => "toeplitz/correlate.hpp",
             _ => "toeplitz/convolve.hpp",
         };
-        let entries = sparse::entries(instance.op, main_entry(&geometry));
+        let entries = sparse::entries(instance.op, main_entry(&geometry, arch, 0));
         Ok(Kernel { header, constants: geometry.constants(), entries })
     }
 
@@ -67,11 +67,8 @@ impl Rules for Toeplitz {
         let (launches, workspace) =
             sparse::launches(&layer.conv, choice.parts, |output, definition| {
                 let arguments = ToeplitzArguments::new(&layer, &choice, output, definition);
-                Launch::new(
-                    &main_entry(&geometry),
-                    layer.blocks_in_part() * choice.parts,
-                    arguments,
-                )
+                let blocks = layer.blocks_in_part() * choice.parts;
+                Launch::new(&main_entry(&geometry, request.arch, blocks), blocks, arguments)
             })?;
         Ok(Schedule { launches, workspace, estimate_us: choice.time_us })
     }
