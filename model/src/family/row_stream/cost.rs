@@ -15,38 +15,37 @@ const MOST_ACROSS: u64 = 512;
 // Fitted to timings of many instances and layouts on an H100.
 
 /// Instructions of a wave in each row, besides its fragments and multiplies.
-const ROW_INSTRUCTIONS: f64 = 100.0;
+const ROW_INSTRUCTIONS: f64 = 47.0;
 /// Those that code for any alignment adds.
-const UNALIGNED_INSTRUCTIONS: f64 = 70.0;
+const UNALIGNED_INSTRUCTIONS: f64 = 87.0;
 /// Clocks of the load-store unit for a wave's access to global memory.
-const ACCESS_CLOCKS: f64 = 7.9;
+const ACCESS_CLOCKS: f64 = 6.3;
 /// Clocks from one instruction of a wave to its next.
-const WAVE_CLOCKS: f64 = 2.8;
-/// Multiplies take this much longer than at the sustained rate, and LDS this share of its bytes' time.
-const MULTIPLY_FACTOR: f64 = 1.37;
-const LDS_FACTOR: f64 = 0.95;
+const WAVE_CLOCKS: f64 = 4.9;
+/// Multiplies take this much longer than at the sustained rate.
+const MULTIPLY_FACTOR: f64 = 1.06;
 /// The share of a row's busy clocks that a lone block cannot overlap with its own instructions.
-const EXPOSED: f64 = 0.3;
+const EXPOSED: f64 = 0.4;
 /// Clocks until a block's first row has landed.
-const START_CLOCKS: f64 = 1200.0;
+const START_CLOCKS: f64 = 1900.0;
 /// Clocks for each term of each channel's weights: gathered, copied whole, or stored as a gradient.
-const WEIGHT_CLOCKS: [f64; 3] = [1.85, 1.55, 0.95];
+const WEIGHT_CLOCKS: [f64; 3] = [1.5, 1.6, 0.6];
 /// Memory time over that of a plain copy is a sum. Its base:
-const MEMORY_FACTOR: f64 = 0.82;
+const MEMORY_FACTOR: f64 = 0.77;
 /// Code for any alignment.
-const UNALIGNED: f64 = 0.02;
+const UNALIGNED: f64 = 0.035;
 /// Too few bytes in flight on a unit, and too many, in units of 32 KiB.
-const STARVED: f64 = 0.157;
-const FLOODED: f64 = 0.031;
+const STARVED: f64 = 0.17;
+const FLOODED: f64 = 0.049;
 /// Blocks that share pixels drift apart: for each row of a strip, inversely with a block's channels.
 /// The second figure is for backward-weight.
-const DRIFT: [f64; 2] = [0.09, 0.065];
+const DRIFT: [f64; 2] = [0.093, 0.047];
 /// In a single round, the units that finish first stay idle.
 const SINGLE_ROUND: f64 = 0.17;
 /// Backward-weight has none of that, but a base of its own and a cost for each resident block.
-const GRADIENT: [f64; 2] = [0.04, 0.04];
+const GRADIENT: [f64; 2] = [0.03, 0.04];
 /// The share of the rows that two strips read which comes from memory twice.
-const REREAD: f64 = 0.5;
+const REREAD: f64 = 0.67;
 
 /// The best layout that fits the workspace limit, and its time.
 pub fn best_layout(images: &Images<'_>, request: &Request<'_>) -> Result<(Layout, f64), Rejection> {
@@ -94,9 +93,12 @@ fn memory_bytes(images: &Images<'_>, layout: &Layout, queue: f64) -> f64 {
     let shared_rows = (layout.strips() - 1) * u64::from(images.geometry.stencil.window[0] - 1);
     let input_bytes = 2.0 * images.views[0].elements() as f64;
     let reread = REREAD * input_bytes * shared_rows as f64 / layout.rows as f64;
+    let stencil = &images.geometry.stencil;
+    let written_rows =
+        layout.strip_rows * u64::from(stencil.output_step[0] * stencil.output_step[1]);
     let drift = match images.views[0].shape[1] > channels.into() {
         true => {
-            DRIFT[usize::from(images.conv.op == Op::BwdWeight)] * layout.strip_rows.min(64) as f64
+            DRIFT[usize::from(images.conv.op == Op::BwdWeight)] * written_rows.min(74) as f64
                 / f64::from(channels)
         }
         false => 0.0,
@@ -140,8 +142,7 @@ fn row_cost(images: &Images<'_>, request: &Request<'_>) -> BlockCost {
     let busy = geometry.footprint.spill_clocks()
         + overlapped([
             MULTIPLY_FACTOR * products / f64::from(geometry.mma.rate),
-            LDS_FACTOR * (input + fragments + staged) / LDS_BYTES_PER_CLOCK
-                + ACCESS_CLOCKS * accesses,
+            (input + fragments + staged) / LDS_BYTES_PER_CLOCK + ACCESS_CLOCKS * accesses,
             (input + output) / CACHE_BYTES_PER_CLOCK,
             instructions / ISSUE_PER_CLOCK,
         ]);
