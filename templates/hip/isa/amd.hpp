@@ -23,6 +23,9 @@ TC_DEVICE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
+// The lanes of a wave run in step, so only the compiler must keep the order.
+TC_DEVICE void sync_wave() { __builtin_amdgcn_wave_barrier(); }
+
 // Launches on a stream never overlap.
 TC_DEVICE void await_earlier_launches() {}
 TC_DEVICE void admit_next_launch() {}

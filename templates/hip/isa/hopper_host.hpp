@@ -7,9 +7,6 @@
 namespace tileconv {
 
 inline int uniform(int value) { return value; }
-inline void sync_wave() {
-  collective([](void* const*) {}, nullptr);
-}
 template <int kCount>
 inline void take_registers() {}
 template <int kCount>

@@ -9,8 +9,6 @@ TC_DEVICE int uniform(int value) {
   return value;
 }
 
-TC_DEVICE void sync_wave() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
-
 // Each lane of the warp group goes on with kCount registers.
 template <int kCount>
 TC_DEVICE void take_registers() {

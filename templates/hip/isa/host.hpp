@@ -59,6 +59,10 @@ inline void collective(void (*op)(void* const*), void* operand) {
   running = self;
 }
 
+inline void sync_wave() {
+  collective([](void* const*) {}, nullptr);
+}
+
 inline void await_earlier_launches() {}
 inline void admit_next_launch() {}
 inline void prefetch(const void*) {}

@@ -30,6 +30,7 @@ TC_DEVICE u8* lds_base() { return lds_storage; }
 TC_DEVICE u32 lds_address(int offset) { return lds_start() + offset; }
 
 TC_DEVICE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
+TC_DEVICE void sync_wave() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
 // From sm_90 on, a launch may start while the one before it drains. Such a kernel waits for that
 // one before it touches memory, and says when the next may start. It may prefetch

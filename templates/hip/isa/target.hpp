@@ -2,10 +2,10 @@
 //
 // Each target's header defines the same few functions:
 //   place      thread_index, block_x, block_y, lds_base
-//   ordering   barrier, set_priority, pin_order, await_earlier_launches, admit_next_launch
-//   numbers    to_float, pack_pair, exp2, reciprocal, multiply_high
-//   copies     copy_async, commit_copies, wait_copies, prefetch
-//   matrices   multiply, and on NVIDIA load_matrices
+//   ordering   barrier, sync_wave, set_priority, pin_order, await_earlier_launches,
+//   admit_next_launch numbers    to_float, pack_pair, exp2, reciprocal, multiply_high copies
+//   copy_async, commit_copies, wait_copies, prefetch matrices   multiply, and on NVIDIA
+//   load_matrices
 // LDS is addressed by byte offsets from the start of the block's allocation.
 #pragma once
 
