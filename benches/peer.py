@@ -47,7 +47,7 @@ class Record(TypedDict):
 
 def tileconv(program: Path, arguments: Sequence[str | Path]) -> list[Record]:
     """Runs a subcommand to its end. A problem that fails is a record that is not `ok`."""
-    command = [program, arguments[0], "--json", *arguments[1:]]
+    command = [program.absolute(), arguments[0], "--json", *arguments[1:]]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     records: list[Record] = [json.loads(line) for line in done.stdout.splitlines()]
     if done.returncode != 0 and all(record["ok"] for record in records):
