@@ -21,6 +21,8 @@ use crate::check::{Data, Inputs, Trial};
 
 /// Candidates drawn for a scenario before it counts as not served.
 const DRAWS: usize = 300;
+/// Searches for problems around a tile. Few candidates suit the tiles of some instances.
+const SEARCHES: usize = 8;
 /// The most that the blocks of a problem times the volume of a tile may be. Emulation pays for
 /// whole tiles, however empty.
 const MOST_TILE_VOLUME: u64 = 1 << 25;
@@ -65,8 +67,11 @@ pub fn checks(instance: &Instance, arch: &Architecture, seed: u64) -> Result<Vec
     let mut fitting = |reading| -> Option<Vec<_>> {
         Fit::VARIANTS.iter().map(|&fit| search.find(Scenario::fitting(fit), &[reading])).collect()
     };
-    let served = Reading::VARIANTS.iter().filter_map(|&reading| Some((reading, fitting(reading)?)));
-    let (readings, fitted): (Vec<_>, Vec<_>) = served.unzip();
+    let mut served = || -> Vec<_> {
+        Reading::VARIANTS.iter().filter_map(|&reading| Some((reading, fitting(reading)?))).collect()
+    };
+    let found = (0..SEARCHES).map(|_| served()).find(|served| !served.is_empty());
+    let (readings, fitted): (Vec<_>, Vec<_>) = found.into_iter().flatten().unzip();
     ensure!(!readings.is_empty(), "it accepts no problems below, at and above its tile's sizes");
 
     let varied: Vec<_> = Scenario::varied().filter_map(|s| search.find(s, &readings)).collect();
