@@ -73,7 +73,17 @@ kernel_struct! {
     }
 }
 
-/// The entry point that folds parts, with one of the two argument structs above.
+/// The entry point that folds parts.
+pub fn plain_fold() -> Entry {
+    fold_entry("fold", FoldArguments::layout())
+}
+
+/// The entry point that folds a weight gradient, and repairs what a foreign NaN or Inf has reached.
+pub fn repairing_fold() -> Entry {
+    fold_entry("fold_weights", FoldWeightsArguments::layout())
+}
+
+/// An entry point with the block of `common/fold.hpp`.
 pub fn fold_entry(function: &'static str, arguments: StructType) -> Entry {
     let (threads, lds_bytes) = (FOLD_THREADS, FOLD_THREADS * 4);
     Entry {
@@ -90,8 +100,7 @@ pub fn fold_entry(function: &'static str, arguments: StructType) -> Entry {
 /// The folds of a family whose weight gradients need repairing only for some problems: the plain
 /// one, and the one that repairs.
 pub fn fold_entries() -> [Entry; 2] {
-    let repair = fold_entry("fold_weights", FoldWeightsArguments::layout());
-    [fold_entry("fold", FoldArguments::layout()), Entry { suffix: "_repair", ..repair }]
+    [plain_fold(), Entry { suffix: "_repair", ..repairing_fold() }]
 }
 
 /// A reduction that is split into parts, each a packed channels-last fp32 copy of the output.

@@ -79,6 +79,12 @@ pub fn check_pipeline(instance: &Instance, arch: &Architecture) -> Result<(), Il
     Ok(())
 }
 
+/// The declared filter, or else `size` taps along each of the instance's dimensions.
+pub fn filter_or(instance: &Instance, size: u32) -> [u32; 3] {
+    let present = |axis: usize| if axis + instance.dims as usize >= 3 { size } else { 1 };
+    instance.filter.unwrap_or(std::array::from_fn(present))
+}
+
 /// The threads of a block.
 pub fn threads(instance: &Instance, arch: &Architecture) -> Result<u32, Illegal> {
     let threads = instance.wave.volume().saturating_mul(arch.wave_size);

@@ -2,7 +2,7 @@
 //! instructions on 16-bit types, and a weight gradient that is always folded and repaired.
 
 use super::definition::Definition;
-use super::output::{FoldWeightsArguments, Output, Split, fold_entry};
+use super::output::{FoldWeightsArguments, Output, Split, repairing_fold};
 use super::rules::listed;
 use crate::arch::Instruction;
 use crate::kernel::Entry;
@@ -41,13 +41,9 @@ pub fn instruction<'a>(
     })
 }
 
-fn fold() -> Entry {
-    fold_entry("fold_weights", FoldWeightsArguments::layout())
-}
-
 /// The entry points of a kernel in direction `op`.
 pub fn entries(op: Op, main: Entry) -> Vec<Entry> {
-    if op == Op::BwdWeight { vec![main, fold()] } else { vec![main] }
+    if op == Op::BwdWeight { vec![main, repairing_fold()] } else { vec![main] }
 }
 
 /// The launches around `main`, and their workspace. A weight gradient comes in `parts` parts.
@@ -61,6 +57,7 @@ pub fn launches(
         return Ok((vec![main(Output::direct(conv), definition)?], Workspace::default()));
     }
     let split = Split::new(conv, parts);
-    let folding = split.fold(&fold(), |fold| FoldWeightsArguments { fold, definition })?;
+    let folding =
+        split.fold(&repairing_fold(), |fold| FoldWeightsArguments { fold, definition })?;
     Ok((vec![main(split.output(), definition)?, folding], split.workspace))
 }

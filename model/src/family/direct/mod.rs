@@ -8,7 +8,7 @@ mod layer;
 use self::arguments::DirectArguments;
 use self::geometry::{Geometry, NO_INSTRUCTION};
 use self::layer::Layer;
-use super::common::output::{FoldArguments, Output, Split, fold_entry};
+use super::common::output::{Output, Split, plain_fold};
 use super::{Choices, Key, Rules};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Request, Schedule, Workspace};
@@ -25,7 +25,7 @@ fn main_entry(geometry: &Geometry<'_>) -> Entry {
 }
 
 fn fold() -> Entry {
-    fold_entry("fold", FoldArguments::layout())
+    plain_fold()
 }
 
 impl Rules for Direct {

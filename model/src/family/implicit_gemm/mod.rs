@@ -10,7 +10,7 @@ mod tma;
 use self::arguments::GemmArguments;
 use self::geometry::{Geometry, STAGES, VECTOR};
 use self::product::Product;
-use super::common::output::{FoldArguments, Output, Split, fold_entry};
+use super::common::output::{Output, Split, plain_fold};
 use super::{Choices, Key, Rules, transpose};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Request, Schedule, Workspace};
@@ -20,7 +20,7 @@ pub struct ImplicitGemm;
 
 fn entries(geometry: &Geometry<'_>) -> [Entry; 2] {
     let main = geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout());
-    [Entry { starts_early: true, ..main }, fold_entry("fold", FoldArguments::layout())]
+    [Entry { starts_early: true, ..main }, plain_fold()]
 }
 
 impl Rules for ImplicitGemm {

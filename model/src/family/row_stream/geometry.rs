@@ -44,8 +44,7 @@ pub struct Stencil {
 
 impl Stencil {
     fn new(instance: &Instance) -> Result<Self, Illegal> {
-        let present = |axis: usize| if axis + instance.dims as usize >= 3 { 3 } else { 1 };
-        let filter = instance.filter.unwrap_or(std::array::from_fn(present));
+        let filter = rules::filter_or(instance, 3);
         let taps = filter.iter().product::<u32>();
         require!(
             taps <= MOST_TAPS,

@@ -55,8 +55,7 @@ pub struct Stencil {
 
 impl Stencil {
     fn new(instance: &Instance) -> Result<Self, Illegal> {
-        let present = |axis: usize| if axis + instance.dims as usize >= 3 { 7 } else { 1 };
-        let filter = instance.filter.unwrap_or(std::array::from_fn(present));
+        let filter = rules::filter_or(instance, 7);
         let stride = instance.stride.unwrap_or([1; 3]);
         let widest = stride.into_iter().fold(1, u32::max);
         require!(
