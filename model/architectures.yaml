@@ -140,6 +140,7 @@ architectures:
     instructions:
       - { wrapper: Mma16x8x16, shape: [16, 8, 16], dtypes: [fp16, bf16], rate: 1024 }
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 512 }
+      - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 64 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 64 }
     pipelines: *with_async
     default_pipeline: compv4
@@ -155,6 +156,7 @@ architectures:
     instructions:
       - { wrapper: Mma16x8x16, shape: [16, 8, 16], dtypes: [fp16, bf16], rate: 256 }
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 128 }
+      - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 128 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
 
   - <<: *consumer
@@ -177,6 +179,7 @@ architectures:
     instructions: &hopper_mma
       - { wrapper: Mma16x8x16, shape: [16, 8, 16], dtypes: [fp16, bf16], rate: 1300 }
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 650 }
+      - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 128 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
     pipelines:
       <<: *with_async

@@ -11,6 +11,7 @@ x-tall: &tall { wave: 4x1x1, warp: 16x16x16 }
 x-flat: &flat { wave: 1x4x1, warp: 16x16x16 }
 x-hopper: &hopper { <<: *half, op: [forward, bwd_data], dims: 3 }
 x-hopper-weights: &hopper_weights { <<: *hopper, op: bwd_weight }
+x-plain: &plain { pipeline: async, warp: 16x32x4 }
 x-tma: &tma { pipeline: tma, warp: 16x16x16 }
 
 sets:
@@ -139,8 +140,33 @@ sets:
 
   - name: gemm_fp32
     arch: *nvidia
-    signature: { <<: *single, layout: [nhwc, nchw], dims: 3 }
-    algorithm: { tile: 64x64x16, wave: 2x2x1, warp: 16x16x4, pipeline: compv4 }
+    signature: &both_layouts { <<: *single, layout: [nhwc, nchw] }
+    algorithm: { <<: *plain, tile: 128x64x16, wave: 4x1x1 }
+
+  - name: gemm_fp32_large
+    arch: *nvidia
+    signature: *single
+    algorithm: { <<: *plain, tile: 128x128x16, wave: 4x2x1 }
+
+  - name: gemm_fp32_small
+    arch: *nvidia
+    signature: { <<: *both_layouts, dims: 3 }
+    algorithm: { <<: *plain, tile: 64x64x16, wave: 4x1x1 }
+
+  - name: gemm_fp32_few_pixels
+    arch: *nvidia
+    signature: *single
+    algorithm: { <<: *plain, tile: 64x64x32, wave: 2x1x2 }
+
+  - name: gemm_fp32_few_outputs
+    arch: *nvidia
+    signature: { <<: *both_layouts, op: [forward, bwd_data] }
+    algorithm: { <<: *plain, tile: 256x32x16, wave: 4x1x1 }
+
+  - name: gemm_fp32_few_filters
+    arch: *nvidia
+    signature: { <<: *both_layouts, op: bwd_weight }
+    algorithm: { <<: *plain, tile: 32x64x32, wave: 1x1x4 }
 
   - name: gemm_fp32_odd_channels
     arch: *nvidia

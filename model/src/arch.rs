@@ -123,6 +123,18 @@ pub struct Instruction {
     pub rate: u32,
 }
 
+impl Instruction {
+    /// Whether it stands for plain multiply-adds.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.wrapper.starts_with("Fma")
+    }
+
+    /// Whether each lane of such an instruction owns a square of results, and not one.
+    pub(crate) fn holds_squares(&self) -> bool {
+        self.is_plain() && self.shape.m >= 16
+    }
+}
+
 impl Architecture {
     /// Whether `word`, in a set's `arch`, means it: its name, its vendor, or the wrapper of one of
     /// its instructions.

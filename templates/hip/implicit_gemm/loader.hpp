@@ -15,7 +15,9 @@ struct Loader {
   static constexpr int kRows = kRowsAreK ? Config::kTileK : kExtent;
   static constexpr int kColumns = kRowsAreK ? kExtent : Config::kTileK;
   static constexpr int kRowsAtOnce = Config::kThreads / (kColumns / kChunk<T>);
-  using Tile = SwizzledTile<T, kColumns, kRowsAtOnce % Config::kBanks ? 8 : Config::kBanks>;
+  using Tile = Choose<kHoldsSquares<typename Config::Mma>,
+                      PaddedTile<T, kColumns, kRowsAreK ? 1 : kChunk<T>>,
+                      SwizzledTile<T, kColumns, kRowsAtOnce % Config::kBanks ? 8 : Config::kBanks>>;
   static constexpr int kRun = kRowsAreK ? 1 : kChunk<T>;
   static constexpr int kPasses = (kRows + kRowsAtOnce - 1) / kRowsAtOnce;
   static constexpr int kVector = Config::kVector, kVectors = kChunk<T> / kVector;
@@ -61,7 +63,7 @@ struct Loader {
   }
 
   TC_DEVICE int address(int pass) const {
-    return Tile::address(first_row, first_column) + pass * Config::kThreads * kChunkBytes;
+    return Tile::address(first_row, first_column) + Tile::distance(pass * kRowsAtOnce);
   }
 
   // Calls `access(pass, element in chunk, pointer, valid)` for each vector of the tile at k.

@@ -45,9 +45,9 @@ struct Multiplier {
     return interleaved<Config::kWarpN, Config::kWavesN>(wave_n, own);
   }
 
-  static constexpr bool kKnowsPlaces = Config::kBufferLoads && !Config::kRollsSlices;
-  Places<Config, A, kRows, kSlices * kDepth> places_a;
-  Places<Config, B, kColumns, kSlices * kDepth> places_b;
+  static constexpr bool kKnowsPlaces = kHoldsSquares<Mma> || (Config::kBufferLoads && !Config::kRollsSlices);
+  PlacesOf<Config, A, kRows, kSlices * kDepth> places_a;
+  PlacesOf<Config, B, kColumns, kSlices * kDepth> places_b;
 
   TC_DEVICE Multiplier() {
     if constexpr (kKnowsPlaces) {
@@ -55,9 +55,10 @@ struct Multiplier {
         return interleaved<Config::kWarpK, Config::kWavesK>(0, d * Reading::kK);
       };
       const int k = wave_k * Config::kWarpK;
-      places_a = {{int(tile_row(wave_m, 0)), k},
+      const Place a = Reading::a(lane_index(), 0), b = Reading::b(lane_index(), 0);
+      places_a = {{int(tile_row(wave_m, 0)) + a.row, k + a.column},
                   [&](int i, int d) { return Place{int(tile_row(0, i * Mma::kM)), depth(d)}; }};
-      places_b = {{int(tile_column(0)), k}, [&](int j, int d) {
+      places_b = {{int(tile_column(0)) + b.row, k + b.column}, [&](int j, int d) {
                     const int n = interleaved<Config::kWarpN, Config::kWavesN>(0, j * Mma::kN);
                     return Place{n, depth(d)};
                   }};

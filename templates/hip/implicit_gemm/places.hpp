@@ -17,18 +17,16 @@ struct Places {
 
   Places() = default;
 
-  // `wave` is the corner of the wave's first fragment, and `corner(i, d)` how much further on
-  // another lies. A place's row counts along m or n.
+  // `own` is the lane's first element, and `corner(i, d)` how much further on it lies in another
+  // fragment. A place's row counts along m or n.
   template <class Corner>
-  TC_DEVICE Places(Place wave, Corner corner) {
-    const Place lane = Mma::a(lane_index(), 0);
+  TC_DEVICE Places(Place own, Corner corner) {
     TC_UNROLL
     for (int index = 0; index < kDeep * kAcross * Mma::kA; index += kRun) {
       const int e = index % Mma::kA, i = index / Mma::kA % kAcross, d = index / Mma::kA / kAcross;
       const Place whole = {corner(i, d).row, corner(i, d).column + e};
       const Place rest = {whole.row % Loader::kPeriod.row, whole.column % Loader::kPeriod.column};
-      const int first =
-          Loader::address(wave.row + lane.row + rest.row, wave.column + lane.column + rest.column);
+      const int first = Loader::address(own.row + rest.row, own.column + rest.column);
       at[d][i][e / kRun] =
           opaque_offset(first) + Loader::distance(whole.row - rest.row, whole.column - rest.column);
     }
@@ -38,5 +36,48 @@ struct Places {
     return load_elements<T, Mma::kA, kRun>([&](int e) { return tile + at[d][i][e / kRun]; });
   }
 };
+
+// The same for squares in a padded tile. A chunk is a row of the square, or else a column.
+template <class Config, class Loader, int kAcross, int kDeep>
+struct SquarePlaces {
+  using Mma = typename Config::Mma;
+  static constexpr bool kTurned = Loader::kRun == 1;
+
+  int at[kDeep][kAcross];
+
+  SquarePlaces() = default;
+
+  template <class Corner>
+  TC_DEVICE SquarePlaces(Place own, Corner corner) {
+    const auto address = [](Place place) {
+      return kTurned ? Loader::Tile::address(place.column, place.row)
+                     : Loader::Tile::address(place.row, place.column);
+    };
+    const int first = address(own);
+    TC_UNROLL
+    for (int index = 0; index < kDeep * kAcross; ++index) {
+      const int i = index % kAcross, d = index / kAcross;
+      at[d][i] = first + address(corner(i, d));
+    }
+  }
+
+  TC_DEVICE FragmentA<Mma, f32> read(int tile, int i, int d) const {
+    FragmentA<Mma, f32> square;
+    TC_UNROLL
+    for (int line = 0; line < Mma::kSide; ++line) {
+      const Chunk<f32> chunk = lds_at<Chunk<f32>>(tile + at[d][i] + Loader::Tile::distance(line));
+      TC_UNROLL
+      for (int e = 0; e < Mma::kSide; ++e) {
+        square.put(kTurned ? e * Mma::kSide + line : line * Mma::kSide + e, chunk.get(e));
+      }
+    }
+    return square;
+  }
+};
+
+template <class Config, class Loader, int kAcross, int kDeep>
+using PlacesOf =
+    Choose<kHoldsSquares<typename Config::Mma>, SquarePlaces<Config, Loader, kAcross, kDeep>,
+           Places<Config, Loader, kAcross, kDeep>>;
 
 }  // namespace tileconv::implicit_gemm

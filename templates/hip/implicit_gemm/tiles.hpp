@@ -1,7 +1,7 @@
 // How a tile of an operand lies in LDS, so that neither writing nor reading it meets in a bank.
 //
-// Both layouts permute 16-byte chunks by XOR, and take no more room than the tile. kBanks chunks
-// cover all banks.
+// The layouts for matrix instructions permute 16-byte chunks by XOR, and take no more room than the
+// tile. kBanks chunks cover all banks.
 #pragma once
 
 namespace tileconv::implicit_gemm {
@@ -21,6 +21,20 @@ struct SwizzledTile {
     return (row * kChunks + (column / kChunk<T> ^ swizzle(row))) * kChunkBytes +
            column % kChunk<T> * sizeof(T);
   }
+
+  // The bytes that so many rows take, in whole periods of the swizzle.
+  static TC_DEVICE int distance(int rows) { return rows * kChunks * kChunkBytes; }
+};
+
+// Row after row, with a spare chunk after each kBundle of them. Plain multiply-adds read many
+// places, and here all are a constant apart.
+template <class T, int kColumns, int kBundle>
+struct PaddedTile {
+  static constexpr int kChunks = kColumns / kChunk<T>;
+
+  static TC_DEVICE u32 swizzle(u32) { return 0; }
+  static TC_DEVICE int address(u32 row, u32 column) { return distance(row) + column * sizeof(T); }
+  static TC_DEVICE int distance(u32 rows) { return (rows * kChunks + rows / kBundle) * kChunkBytes; }
 };
 
 // For rows that run along k, on a GPU that cannot transpose as it reads: each kWeave rows are woven

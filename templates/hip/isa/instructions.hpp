@@ -101,6 +101,39 @@ using Fma8x4x8 = Fma<32, 8>;
 using Fma8x8x4 = Fma<64, 4>;
 using Fma8x8x8 = Fma<64, 8>;
 
+// Plain multiply-adds in which each lane owns 4 x 4 results. Its operands are squares too, so they
+// are read in whole chunks along either axis. NVIDIA's LDS reads twice as fast when lanes that
+// differ in only their first bit, or only their second, ask for the same chunk.
+struct Fma16x32x4 {
+  static constexpr int kSide = 4, kM = 16, kN = 32, kK = kSide;
+  static constexpr int kA = kSide * kSide, kB = kA, kD = kA, kRun = kSide, kSumRun = kSide;
+
+  static TC_DEVICE constexpr Place a(u32 lane, int e) {
+    return {int(lane % 2 + lane / 16 * 2) * kSide + e / kSide, e % kSide};
+  }
+  static TC_DEVICE constexpr Place b(u32 lane, int e) {
+    return {int(lane / 2 % 8) * kSide + e / kSide, e % kSide};
+  }
+  static TC_DEVICE constexpr Place d(u32 lane, int e) {
+    return {a(lane, e).row, b(lane, e % kSide * kSide).row};
+  }
+};
+
+template <class Mma>
+constexpr bool kHoldsSquares = kSame<Mma, Fma16x32x4>;
+
+TC_DEVICE void multiply(Fma16x32x4, Sums<Fma16x32x4>& d, const FragmentA<Fma16x32x4, f32>& a,
+                        const FragmentB<Fma16x32x4, f32>& b) {
+  constexpr int kSide = Fma16x32x4::kSide;
+  TC_UNROLL
+  for (int k = 0; k < kSide; ++k) {
+    TC_UNROLL
+    for (int e = 0; e < Fma16x32x4::kD; ++e) {
+      d.values[e] += a.get(e / kSide * kSide + k) * b.get(e % kSide * kSide + k);
+    }
+  }
+}
+
 TC_DEVICE f32 to_float(Half value);
 
 template <int kLanes, int kDepth, class T>

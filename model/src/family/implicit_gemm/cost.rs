@@ -19,6 +19,8 @@ coefficients! {
         load: [f64; 2] = [1.8, 0.8],
         wide_indices: f64 = 1.3,
         multiply: [f64; 2] = [0.57, 2.1],
+        /// The same for the 64 multiply-adds of a square, with their reads of LDS.
+        square: f64 = 17.0,
         /// Clocks of a unit for a wave's step, whatever it does.
         step: f64 = 4.2,
         /// Multiplies and LDS take this much longer than at their sustained rates.
@@ -80,7 +82,10 @@ fn step_cost(geometry: &Geometry<'_>, costs: &GemmCosts, apart: f64) -> BlockCos
     let gathered = k * if op == Op::BwdWeight { n } else { m };
     let per_load = waves / f64::from(geometry.vector * geometry.footprint.threads);
     let wide = if layout == Layout::Strided { costs.wide_indices } else { 1.0 };
-    let multiply = costs.multiply[usize::from(geometry.mma.shape.m < 16)];
+    let multiply = match geometry.mma.holds_squares() {
+        true => costs.square,
+        false => costs.multiply[usize::from(geometry.mma.is_plain())],
+    };
     let issue =
         per_load * wide * (costs.load[0] * f64::from(dims) * gathered + costs.load[1] * loaded)
             + multiply * m * n * k / f64::from(geometry.mma.shape.volume())

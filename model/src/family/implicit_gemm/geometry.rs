@@ -44,10 +44,10 @@ impl<'a> Geometry<'a> {
             "pipeline {pipeline} has no halo; leave the key out, or use tma"
         );
         let threads = rules::threads(instance, arch)?;
-        check_rows(instance, threads)?;
+        check_rows(instance, mma, threads)?;
         let (vector, stages) = (vector(instance, arch)?, stages(instance)?);
 
-        let tile_bytes = u64::from((tile.m + tile.n) * tile.k * dtype.bytes());
+        let tile_bytes = u64::from(operand_bytes(instance, mma).iter().sum::<u32>());
         let (buffers, tiles_in_registers) = match pipeline {
             Pipeline::Async => (stages, 0),
             Pipeline::Compv4 => (2, 1),
@@ -61,7 +61,11 @@ impl<'a> Geometry<'a> {
         let words = |elements: u32| elements * dtype.bytes() / 4;
         let read_ahead = if pipeline == Pipeline::Compv3 { tile.k / wave.k } else { reading.slice };
         let sums = tile.m / wave.m * tile.n / wave.n / arch.wave_size;
-        let fragments = words((tile.m / wave.m + tile.n / wave.n) * read_ahead) / arch.wave_size;
+        let fragments = match mma.holds_squares() {
+            // The compiler holds about two squares at a time, of 16 words each.
+            true => 32,
+            false => words((tile.m / wave.m + tile.n / wave.n) * read_ahead) / arch.wave_size,
+        };
         let staged = words((tile.m + tile.n) * tile.k) / threads;
         // A located row takes about as many registers as a chunk; so does each narrow load.
         let sites = staged + 4 * rules::chunk(dtype) / vector;
@@ -73,7 +77,8 @@ impl<'a> Geometry<'a> {
     }
 
     pub fn constants(&self) -> Vec<Constant> {
-        let Instance { tile, warp, dtype, layout, scheduler, .. } = *self.instance;
+        let Instance { tile, warp, layout, scheduler, .. } = *self.instance;
+        let [a_bytes, b_bytes] = operand_bytes(self.instance, self.mma);
         let index = if layout == Layout::Strided { "i64" } else { "i32" };
         let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
         all.extend(constants! {
@@ -88,8 +93,8 @@ impl<'a> Geometry<'a> {
             kLanesAlongPixels: layout != Layout::Nhwc,
             kVector: self.vector,
             kStages: self.stages,
-            kOffsetB: tile.m * tile.k * dtype.bytes(),
-            kBufferBytes: (tile.m + tile.n) * tile.k * dtype.bytes(),
+            kOffsetB: a_bytes,
+            kBufferBytes: a_bytes + b_bytes,
             kBandRows: band_rows(self.mma),
             kStagingPitch: staging_pitch(self.instance),
         });
@@ -107,6 +112,16 @@ impl<'a> Geometry<'a> {
     }
 }
 
+/// The room that the tiles of A and B take in LDS. For squares they are padded.
+fn operand_bytes(instance: &Instance, mma: &Instruction) -> [u32; 2] {
+    let Instance { tile, dtype, op, .. } = *instance;
+    [(tile.m, op == Op::BwdWeight), (tile.n, op != Op::Forward)].map(|(extent, rows_are_k)| {
+        let bundles = if rows_are_k { tile.k } else { extent / rules::chunk(dtype) };
+        let padding = if mma.holds_squares() { bundles * rules::CHUNK_BYTES } else { 0 };
+        extent * tile.k * dtype.bytes() + padding
+    })
+}
+
 /// The rows of its sums that a wave stages at a time.
 fn band_rows(mma: &Instruction) -> u32 {
     mma.shape.m.min(16)
@@ -116,8 +131,8 @@ fn staging_pitch(instance: &Instance) -> u32 {
     rules::odd_pitch(instance.tile.n.div_ceil(8))
 }
 
-/// The rows of a tile in LDS must suit the swizzle, and eight of them must be loaded at once.
-fn check_rows(instance: &Instance, threads: u32) -> Result<(), Illegal> {
+/// The rows of a tile in LDS must suit its pattern, and a whole period of that must be loaded at once.
+fn check_rows(instance: &Instance, mma: &Instruction, threads: u32) -> Result<(), Illegal> {
     let Instance { tile, wave, dtype, op, .. } = *instance;
     let rows = match op {
         Op::Forward => [("K", tile.k), ("K", tile.k)],
@@ -125,13 +140,14 @@ fn check_rows(instance: &Instance, threads: u32) -> Result<(), Illegal> {
         Op::BwdWeight => [("M", tile.m), ("N", tile.n)],
     };
     let chunk = rules::chunk(dtype);
+    let period = if mma.holds_squares() { chunk } else { 8 };
     for (axis, extent) in rows {
         require!(
             extent.is_power_of_two() && extent >= chunk,
             "row length"[Field::Tile],
             "tile {axis} is {extent}, but {op} loads along it; use a power of two from {chunk} up"
         );
-        let needed = 8 * extent / chunk;
+        let needed = period * extent / chunk;
         require!(
             threads.is_multiple_of(needed),
             "row length" [Field::Tile, Field::Wave],

@@ -30,7 +30,7 @@ impl Reading {
         let Instance { tile, wave, warp, dtype, pipeline, .. } = *instance;
         let (chunk, shape) = (rules::chunk(dtype), mma.shape);
         let is_amd = arch.vendor == Vendor::Amd;
-        let is_plain = shape.m * shape.n == arch.wave_size;
+        let is_plain = mma.is_plain();
 
         // As many as fill a chunk in each lane, where the tile is deep enough.
         let most = if is_plain { 1 } else { chunk * arch.wave_size / (shape.m * shape.k) };
@@ -42,7 +42,8 @@ impl Reading {
             true => fragment,
             false => fragment / gcd(fragment.into(), warp.k.into()) as u32 * warp.k,
         };
-        let buffer_loads = arch.buffer_loads && vector == chunk && pipeline != Pipeline::Async;
+        let in_chunks = vector == chunk && pipeline != Pipeline::Async;
+        let buffer_loads = arch.buffer_loads && in_chunks && !mma.holds_squares();
         Self { slice, buffer_loads, joined, rolls_slices, banks: arch.lds_banks }
     }
 

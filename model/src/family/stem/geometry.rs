@@ -64,10 +64,10 @@ impl<'a> Geometry<'a> {
         check_loads(instance, arch, form)?;
         let mma = rules::instruction(instance, arch)?;
         require!(
-            mma.shape.m <= 16,
+            takes(mma),
             "warp"[Field::Warp],
-            "warp {warp} means the instruction {}, but stem's have at most 16 rows; use a smaller \
-             warp",
+            "warp {warp} means the instruction {}, but stem's have at most 16 rows and columns; \
+             use a smaller warp",
             mma.shape
         );
         require!(
@@ -163,4 +163,9 @@ fn check_loads(instance: &Instance, arch: &Architecture, form: Form) -> Result<(
         "this stem tile has no pipeline {pipeline} on {}; use basic", arch.name
     );
     rules::check_intrawave(instance)
+}
+
+/// Whether the kernels can use an instruction.
+pub fn takes(mma: &Instruction) -> bool {
+    mma.shape.m.max(mma.shape.n) <= 16
 }

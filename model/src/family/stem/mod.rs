@@ -36,7 +36,7 @@ impl Rules for Stem {
 
     fn choices(&self, arch: &Architecture, dtype: DType, math: Math) -> Choices {
         let tiles = [[128, 64, 16], [256, 32, 16], [256, 16, 32], [64, 64, 128], [64, 160, 128]];
-        let usable = arch.instructions_for(dtype, math).filter(|mma| mma.shape.m <= 16);
+        let usable = arch.instructions_for(dtype, math).filter(|mma| geometry::takes(mma));
         let scattered = arch.async_copy == AsyncCopy::Scattered;
         Choices {
             tiles: tiles.map(Triple::from).into(),
