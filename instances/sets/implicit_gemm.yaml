@@ -138,6 +138,21 @@ sets:
     signature: { <<: *half, layout: nchw, dims: 3 }
     algorithm: { <<: *square, tile: 64x64x32, pipeline: compv4 }
 
+  - name: gemm_pointwise
+    arch: *nvidia
+    signature: &pointwise { <<: *half, layout: nchw, filter: 1 }
+    algorithm: { tile: [128x128x32, 128x64x32, 64x64x64], wave: 2x2x1, warp: 16x16x16, pipeline: async, vector: [4, 8] }
+
+  - name: gemm_pointwise_fp32
+    arch: *nvidia
+    signature: { <<: *pointwise, dtype: fp32 }
+    algorithm: { <<: *plain, tile: [128x64x16, 64x64x16], wave: 4x1x1, vector: 4 }
+
+  - name: gemm_pointwise_tf32
+    arch: *nvidia
+    signature: { <<: *pointwise, dtype: fp32, math: tf32 }
+    algorithm: { tile: 128x64x32, wave: 4x2x1, warp: 16x16x8, pipeline: async, vector: 4 }
+
   - name: gemm_fp32
     arch: *nvidia
     signature: &both_layouts { <<: *single, layout: [nhwc, nchw] }

@@ -222,7 +222,12 @@ impl Conv {
             return 1;
         }
         let [outer, _, depth, height, width] = view.strides;
-        let most = self.alignment.min(Self::FULL_ALIGNMENT) / u64::from(self.dtype.bytes());
+        let most = self.aligned_elements();
         1 << (most | run | view.shape[1] | outer | depth | height | width).trailing_zeros()
+    }
+
+    /// The elements in the widest access that the buffers' addresses allow.
+    pub(crate) fn aligned_elements(&self) -> u64 {
+        self.alignment.min(Self::FULL_ALIGNMENT) / u64::from(self.dtype.bytes())
     }
 }

@@ -33,7 +33,7 @@ struct Loader {
   decltype(operand.column(0)) columns[kVectors];
 
   TC_DEVICE Loader(const Product<Config>& product, Index first)
-      : operand{product}, base(operand.base()) {
+      : operand{product}, base(settled(operand.base())) {
     const u32 thread = thread_index();
     if constexpr (Config::kLanesAlongPixels) {
       first_row = thread % kRowsAtOnce;
@@ -103,18 +103,22 @@ struct Loader {
   }
 };
 
-// The loader of one operand.
-template <class Config, bool kGathered, int kExtent, bool kRowsAreK>
-using LoaderOf = Choose<Config::kBufferLoads,
-                        Choose<kRowsAreK, LoaderAcrossK<Config, kGathered, kExtent>,
-                               LoaderAlongK<Config, kGathered, kExtent>>,
-                        Loader<Config, Operand<Config, kGathered>, kExtent, kRowsAreK>>;
-
 template <class Config>
 struct LoaderTypes {
   static constexpr bool kWeight = Config::kBackwardWeight;
-  using A = LoaderOf<Config, !kWeight, Config::kTileM, kWeight>;
-  using B = LoaderOf<Config, kWeight, Config::kTileN, kWeight || Config::kBackwardData>;
+  // Whether an operand's chunks run along its pixels, and whether its rows in LDS are k.
+  static constexpr bool kTurnsA = Config::kPointwise, kTurnsB = Config::kPointwise && kWeight;
+  static constexpr bool kTransposeA = kWeight != kTurnsA;
+  static constexpr bool kTransposeB = (kWeight || Config::kBackwardData) != kTurnsB;
+
+  template <bool kGathered, bool kTurns, int kExtent, bool kRowsAreK,
+            class Upright = Operand<Config, kGathered>>
+  using Of = Choose<Config::kBufferLoads,
+                    Choose<kRowsAreK, LoaderAcrossK<Config, kGathered, kExtent>,
+                           LoaderAlongK<Config, kGathered, kExtent>>,
+                    Loader<Config, Choose<kTurns, Turned<Upright>, Upright>, kExtent, kRowsAreK>>;
+  using A = Of<!kWeight, kTurnsA, Config::kTileM, kTransposeA>;
+  using B = Of<kWeight, kTurnsB, Config::kTileN, kTransposeB>;
 };
 
 // What a pipeline sees: each call takes the next step of k. Past the last step it does no harm, so

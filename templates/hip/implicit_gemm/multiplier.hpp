@@ -87,8 +87,8 @@ struct Multiplier {
   {
     using TileA = typename A::Tile;
     using TileB = typename B::Tile;
-    constexpr bool kTransposeA = Config::kBackwardWeight;
-    constexpr bool kTransposeB = Config::kBackwardWeight || Config::kBackwardData;
+    constexpr bool kTransposeA = LoaderTypes<Config>::kTransposeA;
+    constexpr bool kTransposeB = LoaderTypes<Config>::kTransposeB;
     constexpr int kAdjacent = Config::kWarpN / Mma::kN;
     const int base = buffer * Config::kBufferBytes;
     Slice operands;

@@ -103,6 +103,7 @@ struct Product {
   template <class Coordinate>
   TC_DEVICE Column tap(Index index, const i64 (&strides)[5], Coordinate coordinate) const {
     const bool real = index < tap_channels;
+    if constexpr (Config::kPointwise) return channel(index, real, strides[1]);
     if (!real) index = 0;
     Column column = {take_digit(index, args.channels) * Index(strides[1])};
     TC_UNROLL
@@ -137,7 +138,10 @@ struct Product {
 
   // One of the group's channels on the side that is not gathered.
   TC_DEVICE Column own_channel(Index index, i64 stride) const {
-    const bool real = index < Index(args.own_channels);
+    return channel(index, index < Index(args.own_channels), stride);
+  }
+
+  static TC_DEVICE Column channel(Index index, bool real, i64 stride) {
     return {real ? index * Index(stride) : 0, {0, 0, real ? 0 : kOutside<Index>}};
   }
 };
@@ -165,6 +169,7 @@ struct Patches {
   }
   template <class Row, class Column>
   TC_DEVICE bool contains(const Row& row, const Column& column) const {
+    if constexpr (Config::kPointwise) return (row.at[2] | column.at[2]) >= 0;
     bool inside = true;
     TC_UNROLL
     for (int a = product.kFirstAxis; a < 3; ++a) {
@@ -212,5 +217,19 @@ struct Partner {
 
 template <class Config, bool kGathered>
 using Operand = Choose<kGathered, Patches<Config>, Partner<Config>>;
+
+// An operand whose columns run along pixels. In a pointwise layer those of a plane are adjacent.
+template <class Upright>
+struct Turned {
+  Upright upright;
+
+  TC_DEVICE auto base() const { return upright.base(); }
+  TC_DEVICE auto row(typename Upright::Index index) const { return upright.column(index); }
+  TC_DEVICE auto column(typename Upright::Index index) const { return upright.row(index); }
+  template <class Row, class Column>
+  TC_DEVICE bool contains(const Row& row, const Column& column) const {
+    return upright.contains(column, row);
+  }
+};
 
 }  // namespace tileconv::implicit_gemm

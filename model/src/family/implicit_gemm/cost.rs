@@ -1,6 +1,7 @@
 //! The time of an instance with each split of its reduction.
 
 use super::geometry::Geometry;
+use super::pointwise::is_pointwise;
 use super::product::Product;
 use crate::cost::{Load, Work, coefficients, covering, overlapped};
 use crate::family::common::cost::{
@@ -91,9 +92,9 @@ fn step_cost(geometry: &Geometry<'_>, costs: &GemmCosts, apart: f64) -> BlockCos
             + multiply * m * n * k / f64::from(geometry.mma.shape.volume())
             + costs.step * waves;
     // A narrow load touches as many cache lines as a wide one, unless its lanes are adjacent.
-    let lines = match layout {
-        Layout::Nhwc => by_vector(costs.along_channels, geometry.vector),
-        _ => costs.along_pixels[0] + costs.along_pixels[1] * apart,
+    let lines = match geometry.loads_runs() {
+        true => by_vector(costs.along_channels, geometry.vector),
+        false => costs.along_pixels[0] + costs.along_pixels[1] * apart,
     };
     let element = f64::from(dtype.bytes());
     let busy = geometry.footprint.spill_clocks()
@@ -136,7 +137,9 @@ pub fn search(
         let (busy, alone) = (clocks(0), clocks(1));
         BlockCost { busy: busy + storing, alone: alone + costs.lone_store * storing, ..step }
     };
-    let whole = setup(by_vector(costs.store, product.output_vector() * dtype.bytes() / 2));
+    let stores_pixels = is_pointwise(geometry.instance) && conv.op != Op::BwdWeight;
+    let stored = if stores_pixels { geometry.vector } else { product.output_vector() };
+    let whole = setup(by_vector(costs.store, stored * dtype.bytes() / 2));
 
     let run_bytes = (product.channels * u64::from(dtype.bytes())) as f64;
     let loaded = (f64::from(tile.m) * filled[0] + f64::from(tile.n) * filled[1])

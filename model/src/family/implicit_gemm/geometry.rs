@@ -1,5 +1,6 @@
 //! Which instances are legal, how they lay out a block, and which problems they can address.
 
+use super::pointwise::{self, is_pointwise};
 use super::product::Product;
 use super::reading::{Reading, check_windows};
 use super::tma::HALO;
@@ -10,7 +11,7 @@ use crate::kernel::{Constant, Value};
 use crate::rejection::{Field, require};
 use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Rejection, Scheduler};
 
-/// Adjacent channels in one load. By default 16 bytes for `nhwc`, and otherwise 1.
+/// Adjacent channels in one load, or pixels in `nchw`. By default 16 bytes for `nhwc`, and otherwise 1.
 pub const VECTOR: Key = Key { name: "vector", values: &[1, 2, 4, 8] };
 /// Tiles in the ring of `mem` or `async`. By default 2 and 3.
 pub const STAGES: Key = Key { name: "stages", values: &[2, 3, 4, 5, 6] };
@@ -53,8 +54,9 @@ impl<'a> Geometry<'a> {
             Pipeline::Compv4 => (2, 1),
             _ => (1, stages),
         };
-        let staging =
-            u64::from(wave.k * wave.m * band_rows(mma)) * 2 * u64::from(staging_pitch(instance));
+        let rows = staged_rows(instance, mma);
+        let mirrored = if is_pointwise(instance) { tile.n * staging_pitch(rows) } else { 0 };
+        let staging = 2 * u64::from(mirrored.max(rows * staging_pitch(tile.n)));
         let lds_bytes = (tile_bytes * u64::from(buffers)).max(staging);
 
         let reading = Reading::new(instance, arch, mma, vector);
@@ -90,21 +92,31 @@ impl<'a> Geometry<'a> {
             kWarpN: warp.n,
             kChiplets: self.has_chiplets,
             kInterwave: scheduler == Scheduler::Interwave,
-            kLanesAlongPixels: layout != Layout::Nhwc,
+            kPointwise: is_pointwise(self.instance),
+            kLanesAlongPixels: !self.loads_runs(),
             kVector: self.vector,
             kStages: self.stages,
             kOffsetB: a_bytes,
             kBufferBytes: a_bytes + b_bytes,
             kBandRows: band_rows(self.mma),
-            kStagingPitch: staging_pitch(self.instance),
+            kStagingPitch: staging_pitch(tile.n),
+            kMirroredPitch: staging_pitch(staged_rows(self.instance, self.mma)),
         });
         all.extend(self.reading.constants(self.mma));
         all
     }
 
+    /// Whether each lane loads a run of memory, or else one element of adjacent pixels.
+    pub fn loads_runs(&self) -> bool {
+        self.instance.layout == Layout::Nhwc || is_pointwise(self.instance)
+    }
+
     /// Whether the instance's loads and indices suit a problem.
     pub fn check(&self, product: &Product<'_>) -> Result<(), Rejection> {
-        product.check_vectors(self.instance, self.vector)?;
+        match is_pointwise(self.instance) {
+            true => pointwise::check(product.conv, self.vector)?,
+            false => product.check_vectors(self.instance, self.vector)?,
+        }
         if self.reading.buffer_loads {
             check_windows(product)?;
         }
@@ -112,10 +124,21 @@ impl<'a> Geometry<'a> {
     }
 }
 
+/// For A and B: its own axis, that axis's extent, and whether its rows in LDS are k.
+fn operands(instance: &Instance) -> [(&'static str, u32, bool); 2] {
+    let (tile, turns) = (instance.tile, is_pointwise(instance));
+    let [a, b] = match instance.op {
+        Op::Forward => [turns, false],
+        Op::BwdData => [turns, true],
+        Op::BwdWeight => [!turns, !turns],
+    };
+    [("M", tile.m, a), ("N", tile.n, b)]
+}
+
 /// The room that the tiles of A and B take in LDS. For squares they are padded.
 fn operand_bytes(instance: &Instance, mma: &Instruction) -> [u32; 2] {
-    let Instance { tile, dtype, op, .. } = *instance;
-    [(tile.m, op == Op::BwdWeight), (tile.n, op != Op::Forward)].map(|(extent, rows_are_k)| {
+    let Instance { tile, dtype, .. } = *instance;
+    operands(instance).map(|(_, extent, rows_are_k)| {
         let bundles = if rows_are_k { tile.k } else { extent / rules::chunk(dtype) };
         let padding = if mma.holds_squares() { bundles * rules::CHUNK_BYTES } else { 0 };
         extent * tile.k * dtype.bytes() + padding
@@ -127,18 +150,21 @@ fn band_rows(mma: &Instruction) -> u32 {
     mma.shape.m.min(16)
 }
 
-fn staging_pitch(instance: &Instance) -> u32 {
-    rules::odd_pitch(instance.tile.n.div_ceil(8))
+/// Those of all waves.
+fn staged_rows(instance: &Instance, mma: &Instruction) -> u32 {
+    instance.wave.k * instance.wave.m * band_rows(mma)
+}
+
+/// The bytes of half a staged row of so many sums.
+fn staging_pitch(sums: u32) -> u32 {
+    rules::odd_pitch(sums.div_ceil(8))
 }
 
 /// The rows of a tile in LDS must suit its pattern, and a whole period of that must be loaded at once.
 fn check_rows(instance: &Instance, mma: &Instruction, threads: u32) -> Result<(), Illegal> {
     let Instance { tile, wave, dtype, op, .. } = *instance;
-    let rows = match op {
-        Op::Forward => [("K", tile.k), ("K", tile.k)],
-        Op::BwdData => [("K", tile.k), ("N", tile.n)],
-        Op::BwdWeight => [("M", tile.m), ("N", tile.n)],
-    };
+    let rows = operands(instance)
+        .map(|(axis, extent, rows_are_k)| if rows_are_k { (axis, extent) } else { ("K", tile.k) });
     let chunk = rules::chunk(dtype);
     let period = if mma.holds_squares() { chunk } else { 8 };
     for (axis, extent) in rows {
@@ -161,8 +187,15 @@ fn check_rows(instance: &Instance, mma: &Instruction, threads: u32) -> Result<()
 fn vector(instance: &Instance, arch: &Architecture) -> Result<u32, Illegal> {
     let Instance { dtype, layout, .. } = *instance;
     let chunk = rules::chunk(dtype);
-    let most = if layout == Layout::Nhwc { chunk } else { 1 };
-    let vector = rules::option(instance, &VECTOR)?.unwrap_or(most);
+    let usual = if layout == Layout::Nhwc { chunk } else { 1 };
+    let most = if is_pointwise(instance) { chunk } else { usual };
+    let vector = rules::option(instance, &VECTOR)?.unwrap_or(usual);
+    require!(
+        !is_pointwise(instance) || (instance.filter == Some([1; 3]) && vector >= pointwise::LEAST_VECTOR),
+        "vector" [Field::Key(VECTOR.name), Field::Layout, Field::Filter],
+        "vector is {vector}, but layout {layout} loads several pixels only with filter 1, and then at \
+         least {}; change those, or leave vector out", pointwise::LEAST_VECTOR
+    );
     require!(
         vector <= most,
         "vector" [Field::Key(VECTOR.name), Field::Layout, Field::Dtype],

@@ -1,5 +1,6 @@
 //! How a wave reads its operands from LDS, and which loader put them there.
 
+use super::pointwise::is_pointwise;
 use super::product::Product;
 use crate::arch::{Instruction, Vendor};
 use crate::family::common::index::gcd;
@@ -42,7 +43,7 @@ impl Reading {
             true => fragment,
             false => fragment / gcd(fragment.into(), warp.k.into()) as u32 * warp.k,
         };
-        let in_chunks = vector == chunk && pipeline != Pipeline::Async;
+        let in_chunks = vector == chunk && pipeline != Pipeline::Async && !is_pointwise(instance);
         let buffer_loads = arch.buffer_loads && in_chunks && !mma.holds_squares();
         Self { slice, buffer_loads, joined, rolls_slices, banks: arch.lds_banks }
     }
