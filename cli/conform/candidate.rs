@@ -28,9 +28,8 @@ impl Draw<'_> {
             placements: TENSORS.map(|operand| (operand, self.packing())).into(),
         };
         // Backward-data kernels meet the epilogue as the forward of a transposed convolution.
-        if self.has(Feature::Transposed)
-            || self.has(Feature::Epilogue) && self.instance.op == Op::BwdData
-        {
+        let is_fused = self.has(Feature::Epilogue) || self.has(Feature::Clamp);
+        if self.has(Feature::Transposed) || is_fused && self.instance.op == Op::BwdData {
             transpose(&mut spec);
         }
         let op = spec.ops[0];
@@ -87,6 +86,11 @@ impl Draw<'_> {
                 self.pick(&[(true, true), (true, false), (false, true)]);
             extras.activation =
                 self.pick(if is_exact { &[Identity, Relu, Relu6] } else { &[Silu, Gelu] });
+        }
+        if self.has(Feature::Clamp) && op == Op::Forward {
+            (extras.bias, extras.residual, extras.beta) = (true, false, 0.0);
+            extras.activation =
+                self.pick(&[Activation::Relu, Activation::Relu6, Activation::Relu6]);
         }
         if self.has(Feature::NoWorkspace) {
             extras.workspace_limit = Some(0);

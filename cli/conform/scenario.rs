@@ -53,6 +53,8 @@ pub enum Feature {
     Bilinear,
     /// Bias, residual and activation.
     Epilogue,
+    /// A bias and an activation that only clamps.
+    Clamp,
     /// A transposed convolution, with output padding.
     Transposed,
     /// A reduction long enough to be split.
@@ -68,7 +70,8 @@ pub enum Feature {
 impl Feature {
     /// Whether it also turns up by chance beside other features.
     pub fn mixes(self) -> bool {
-        !matches!(self, Self::LongReduction | Self::NoWorkspace | Self::Tiny | Self::Empty)
+        use Feature::{Clamp, Empty, LongReduction, NoWorkspace, Tiny};
+        !matches!(self, Clamp | LongReduction | NoWorkspace | Tiny | Empty)
     }
 }
 
@@ -102,7 +105,7 @@ impl Scenario {
     /// Each feature on integers; then rounding, and containment of NaN and infinity.
     pub fn varied() -> impl Iterator<Item = Self> {
         let exact = Feature::VARIANTS.chunks(1).map(|feature| (feature, Data::Integers));
-        let others: [(&[Feature], Data); 7] = [
+        let others: [(&[Feature], Data); 8] = [
             (&[Feature::LongReduction, Feature::Bilinear, Feature::Epilogue], Data::Integers),
             (&[], Data::Random),
             (&[Feature::Bilinear, Feature::Epilogue], Data::Random),
@@ -110,6 +113,7 @@ impl Scenario {
             (&[], Data::NonFinite),
             (&[Feature::UnevenPadding], Data::NonFinite),
             (&[Feature::Stride], Data::NonFinite),
+            (&[Feature::Clamp], Data::NonFinite),
         ];
         exact.chain(others).map(|(features, data)| Self { fit: None, features, data })
     }

@@ -47,6 +47,44 @@ TC_DEVICE bool is_plain(const Output& output) {
   return output.alpha == 1 && output.beta == 0 && !output.fused;
 }
 
+// The formula where it reads only the bias, and its activation is a clamp. Kernels apply that to
+// their registers, and then store them as they would plain sums.
+struct EarlyEpilogue {
+  static constexpr f32 kInfinity = __builtin_huge_valf();
+  const Output& output;
+
+  // Whether it is the whole formula, and whether it then changes anything.
+  TC_DEVICE bool suffices() const {
+    return output.beta == 0 && output.residual == nullptr &&
+           Activation(output.activation) <= Activation::kRelu6;
+  }
+  TC_DEVICE bool applies() const { return suffices() && !is_plain(output); }
+
+  // What is left for the store to do.
+  TC_DEVICE Output rest() const {
+    Output rest = output;
+    if (suffices()) rest.alpha = 1, rest.fused = false;
+    return rest;
+  }
+
+  template <class T>
+  TC_DEVICE f32 bias(int channel, bool exists) const {
+    const T* const all = static_cast<const T*>(output.bias);
+    return to_float(value_if(exists && all != nullptr, all + channel));
+  }
+
+  TC_DEVICE f32 finished(f32 sum, f32 bias) const {
+    const Activation activation = Activation(output.activation);
+    return clamp(output.alpha * sum + bias, activation == Activation::kIdentity ? -kInfinity : 0,
+                 activation == Activation::kRelu6 ? 6 : kInfinity);
+  }
+
+  // The same, but NaN for any sum that is not finite, which the clamp would hide from a repair.
+  TC_DEVICE f32 finished_or_tainted(f32 sum, f32 bias) const {
+    return sum * 0 + finished(sum, bias);
+  }
+};
+
 // Applies the formula. `read(first, is_bias)` returns a chunk that starts with the kCount addends.
 template <class T, int kCount, class Read>
 TC_DEVICE void finish(const Output& output, i64 offset, i64 channel, f32 (&values)[kCount],

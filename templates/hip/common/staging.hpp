@@ -42,7 +42,7 @@ struct Staging {
   }
 };
 
-// Rows of sums that need no epilogue. They are rounded first, which halves their traffic. kPitch is
+// Rows of sums that are finished. They are rounded first, which halves their traffic. kPitch is
 // an odd number of chunks.
 template <class T, int kPitch>
 struct RoundedStaging {

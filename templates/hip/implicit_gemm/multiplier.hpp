@@ -45,7 +45,8 @@ struct Multiplier {
     return interleaved<Config::kWarpN, Config::kWavesN>(wave_n, own);
   }
 
-  static constexpr bool kKnowsPlaces = kHoldsSquares<Mma> || (Config::kBufferLoads && !Config::kRollsSlices);
+  static constexpr bool kKnowsPlaces =
+      kHoldsSquares<Mma> || (Config::kBufferLoads && !Config::kRollsSlices);
   PlacesOf<Config, A, kRows, kSlices * kDepth> places_a;
   PlacesOf<Config, B, kColumns, kSlices * kDepth> places_b;
 

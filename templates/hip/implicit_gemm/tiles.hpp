@@ -34,7 +34,9 @@ struct PaddedTile {
 
   static TC_DEVICE u32 swizzle(u32) { return 0; }
   static TC_DEVICE int address(u32 row, u32 column) { return distance(row) + column * sizeof(T); }
-  static TC_DEVICE int distance(u32 rows) { return (rows * kChunks + rows / kBundle) * kChunkBytes; }
+  static TC_DEVICE int distance(u32 rows) {
+    return (rows * kChunks + rows / kBundle) * kChunkBytes;
+  }
 };
 
 // For rows that run along k, on a GPU that cannot transpose as it reads: each kWeave rows are woven

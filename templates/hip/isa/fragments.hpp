@@ -30,6 +30,17 @@ TC_DEVICE u32 join_halves(u32 first, u32 second, bool high) {
 #endif
 }
 
+// The nearest value from `low` to `high`. NaN stays NaN.
+TC_DEVICE f32 clamp(f32 value, f32 low, f32 high) {
+#if defined(__NVCC__)
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(low));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(high));
+  return value;
+#else
+  return value < low ? low : value > high ? high : value;
+#endif
+}
+
 // A pointer to global memory, formed here and now. nvcc would form it again in each access.
 template <class T>
 TC_DEVICE T* settled(T* pointer) {

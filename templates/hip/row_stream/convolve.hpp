@@ -9,6 +9,7 @@
 #pragma once
 
 #include "row_stream/drain.hpp"
+#include "row_stream/sums.hpp"
 #include "row_stream/weights.hpp"
 
 namespace tileconv::row_stream {
@@ -18,60 +19,35 @@ struct Convolver {
   using T = typename Config::T;
   using Mma = typename Config::Mma;
   using Term = row_stream::Term<Config>;
-  static constexpr int kRing = Config::kRing;
-  static constexpr int kPlanes = Config::kOutputStepH * Config::kOutputStepW;
-  static constexpr int kRows = Wave<Config>::kPositions / Mma::kM,
-                       kColumns = Wave<Config>::kColumns;
-
-  struct Entry {
-    Sums<Mma> sums[kPlanes][kRows][kColumns];
-  };
+  using Sum = SumRing<Config>;
 
   Weights<Config> weights;
-  Entry ring[kRing] = {};
-  u32 carried[kRows][2] = {};
+  Sum ring;
+  u32 carried[Sum::kRows][2] = {};
 
   TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
-    // Ageing the ring costs nothing: it only gives the first multiplies another destination.
-    TC_UNROLL
-    for (int age = kRing - 1; age > 0; --age) ring[age] = ring[age - 1];
-    ring[0] = {};
+    ring.age();
     TC_UNROLL
     for (int pair = 0; pair < Term::kPairs; ++pair) {
       TC_UNROLL
-      for (int i = 0; i < kRows; ++i) {
+      for (int i = 0; i < Sum::kRows; ++i) {
         auto inputs = load_a<Mma, T, false>([&](u32 m, u32 k) {
           return buffer + Term::address(pair, k, wave.input_offset(m), i * Mma::kM);
         });
         if (Term::is_carried(pair)) carry<2, 3>(inputs, carried[i]);
         TC_UNROLL
-        for (int use = kRing * kPlanes - 1; use >= 0; --use) {
-          const int age = use / kPlanes, plane = use % kPlanes;
+        for (int use = Sum::kRing * Sum::kPlanes - 1; use >= 0; --use) {
+          const int age = use / Sum::kPlanes, plane = use % Sum::kPlanes;
           if (Term::rests(pair, age)) continue;
           TC_UNROLL
-          for (int j = 0; j < kColumns; ++j) {
-            Sums<Mma>& sums = ring[age].sums[plane][i][j];
+          for (int j = 0; j < Sum::kColumns; ++j) {
+            Sums<Mma>& sums = ring.entries[age].sums[plane][i][j];
             if (Term(2 * pair + 1).exists(age, plane) || (Term::is_carried(pair) && age > 0)) {
               multiply(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
             } else if (Term(2 * pair).exists(age, plane)) {
               multiply_first_half(Mma{}, sums, inputs, weights.fragments[age][plane][pair][j]);
             }
           }
-        }
-      }
-    }
-  }
-
-  template <class Stage>
-  TC_DEVICE void stage_oldest(const Wave<Config>& wave, const Stage& staging) const {
-    TC_UNROLL
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      TC_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        TC_UNROLL
-        for (int j = 0; j < kColumns; ++j) {
-          staging.write(plane * Config::kPositions + wave.position + i * Mma::kM,
-                        wave.channel + j * Mma::kN, ring[kRing - 1].sums[plane][i][j]);
         }
       }
     }
@@ -108,7 +84,8 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
   each_turn([](auto& turn, auto) { turn.weights.pair_ages(); });
 
   // The two stagings take turns. Each step stores the row that the one before it has staged.
-  const auto stream = [&](auto staging, auto staged) {
+  const auto stream = [&](auto stage, auto store) {
+    int staging = Config::kStagingOffset, staged = staging + Config::kStagingBytes;
     TC_NO_UNROLL
     for (int step = 0; step < input_rows; ++step) {
       hand_over(input_rows - step);
@@ -116,23 +93,33 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
       ring.take_row(
           [&](int buffer) {
             each_turn([&](auto& turn, auto wave) { turn.add_row(wave, buffer); });
-            drain.store(staged, step - Config::kRing);
-            each_turn([&](auto& turn, auto wave) { turn.stage_oldest(wave, staging); });
+            store(staged, step - Config::kRing);
+            each_turn([&](auto& turn, auto wave) { stage(turn.ring, wave, staging); });
           },
           feed);
-      const auto filled = staging;
+      const int filled = staging;
       staging = staged, staged = filled;
     }
     barrier();
-    drain.store(staged, strip.rows - 1);
+    store(staged, strip.rows - 1);
   };
-  constexpr int kFirst = Config::kStagingOffset, kSecond = kFirst + Config::kStagingBytes;
+  using Rounded = typename Drain<Config>::Rounded;
+  using Exact = typename Drain<Config>::Exact;
   if (is_plain(args.output)) {
-    using Rounded = RoundedStaging<typename Config::T, Config::kStagingPitch>;
-    stream(Rounded{kFirst}, Rounded{kSecond});
+    stream([](auto& sums, auto wave, int to) { sums.stage_oldest(wave, Rounded{to}); },
+           [&](int from, int row) { drain.store(Rounded{from}, row); });
   } else {
-    using Exact = Staging<Config::kStagingPitch>;
-    stream(Exact{kFirst}, Exact{kSecond});
+    const EarlyEpilogue early{args.output};
+    each_turn([&](auto& turn, auto wave) { turn.ring.load_biases(args, wave); });
+    stream(
+        [&](auto& sums, auto wave, int to) {
+          if (!early.suffices()) return sums.stage_oldest(wave, Exact{to});
+          sums.finish_oldest(early);
+          sums.stage_oldest(wave, Rounded{to});
+        },
+        [&](int from, int row) {
+          early.suffices() ? drain.store(Rounded{from}, row) : drain.store(Exact{from}, row);
+        });
   }
   ring.close();
   drain.repair();

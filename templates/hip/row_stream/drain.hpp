@@ -23,6 +23,8 @@ template <class Config>
 struct Drain {
   using T = typename Config::T;
   using Share = OutputShare<Config>;
+  using Rounded = RoundedStaging<T, Config::kStagingPitch>;
+  using Exact = Staging<Config::kStagingPitch>;
 
   const RowStreamArguments& args;
   const Strip<Config>& strip;
@@ -39,9 +41,9 @@ struct Drain {
         share(args.mosaic, args.outputs),
         cursor(args.mosaic, args.outputs, strip.first, Config::kRing) {}
 
-  // Stores row `row` of the strip, whose epilogue changes nothing. It takes no branch, so the
-  // compiler can spread it among the multiplies.
-  TC_DEVICE void store(const RoundedStaging<T, Config::kStagingPitch>& staging, int row) {
+  // Stores row `row` of the strip, whose sums are finished. It takes no branch, so the compiler
+  // can spread it among the multiplies.
+  TC_DEVICE void store(const Rounded& staging, int row) {
     TC_UNROLL
     for (int pass = 0; pass < Share::kPasses; ++pass) {
       const bool real = (row >= 0) & cursor.reaches(args.outputs, share.heights[pass]);
@@ -59,7 +61,7 @@ struct Drain {
   }
 
   // Stores it through the epilogue, which may read what `repair` will need.
-  TC_DEVICE void store(const Staging<Config::kStagingPitch>& staging, int row) {
+  TC_DEVICE void store(const Exact& staging, int row) {
     TC_NO_UNROLL
     for (int pass = 0; pass < Share::kPasses && row >= 0; ++pass) {
       const bool real = cursor.reaches(args.outputs, pick(share.heights, pass));

@@ -115,13 +115,13 @@ struct Wave {
 // of all other inputs are zeros, which makes the slice's matrix block-diagonal.
 template <class Config>
 struct OutputChannel {
-  int group, in_group;
+  int channel, group, in_group;
   int first_input, inputs;
 
   TC_DEVICE OutputChannel(const RowStreamArguments& args, u32 in_tile) {
     const Unit<Config> unit(args.mosaic, in_tile / Config::kWidth);
     const int in_bundle = unit.skipped + in_tile % Config::kWidth;
-    const int channel = unit.bundle * args.outputs.bundle_channels + in_bundle;
+    channel = unit.bundle * args.outputs.bundle_channels + in_bundle;
     const bool real = in_bundle < args.outputs.bundle_channels && channel < args.outputs.channels;
     group = real ? channel : 0;
     in_group = take_digit(group, args.group_outputs);

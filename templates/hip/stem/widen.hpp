@@ -103,9 +103,25 @@ struct Widener {
     if (offset >= 0 && channel < args.wide) store(offset + channel, channel);
   }
 
-  TC_DEVICE void store_box() const {
+  TC_DEVICE void finish_early(const EarlyEpilogue& early) {
+    TC_UNROLL
+    for (int own = 0; own < kRows * kOwn; ++own) {
+      const int i = own / kOwn, e = own % kOwn * Mma::kSumRun;
+      const int channel = first_channel + channel_of(i * Mma::kM + Mma::d(lane_index(), e).row);
+      const f32 bias = early.bias<T>(channel, channel < args.wide);
+      TC_UNROLL
+      for (int pixel = 0; pixel < kColumns * Mma::kSumRun; ++pixel) {
+        f32& sum = sums[i][pixel / Mma::kSumRun].values[e + pixel % Mma::kSumRun];
+        sum = early.finished(sum, bias);
+      }
+    }
+  }
+
+  TC_DEVICE void store_box() {
+    const EarlyEpilogue early{args.output};
+    if (early.applies()) finish_early(early);
     f32 values[kChunk<T>] = {};
-    if (is_plain(args.output) && args.output_vector >= kRun) {
+    if (early.suffices() && args.output_vector >= kRun) {
       TC_UNROLL
       for (int index = 0; index < kItems; ++index) {
         read_item(index, values);
@@ -123,7 +139,7 @@ struct Widener {
         if (i == index) read_item(i, values);  // registers take constant indices only
       }
       place_item(index, [&](i64 offset, int channel) {
-        store_channels<T>(args.output, offset, channel, values, least(args.wide - channel, kRun),
+        store_channels<T>(early.rest(), offset, channel, values, least(args.wide - channel, kRun),
                           least(args.output_vector, kRun));
       });
     }

@@ -47,6 +47,23 @@ struct Drain {
     return output.outer * side.image_stride + offset;
   }
 
+  TC_DEVICE EarlyEpilogue early() const { return {args.output}; }
+
+  TC_DEVICE f32 bias(int channel) const {
+    channel += first_channel;
+    return early().template bias<T>(channel, channel < args.tiling.channels);
+  }
+
+  TC_DEVICE void finish_early(int channel, Sums<Mma> (&sums)[kRows]) const {
+    if (!early().applies()) return;
+    const f32 addend = bias(channel);
+    TC_UNROLL
+    for (Sums<Mma>& row : sums) {
+      TC_UNROLL
+      for (f32& sum : row.values) sum = early().finished_or_tainted(sum, addend);
+    }
+  }
+
   // Returns the total of the lane's sums, which shows whether all are finite.
   TC_DEVICE f32 stage(int channel, const Sums<Mma> (&sums)[kRows]) const {
     f32 total = 0;
@@ -80,6 +97,7 @@ struct Drain {
       f32& sum = lds_at<f32>(plane<Config>(channel) + address(place.row, row, place.column));
       if (!is_finite(sum) && exists(output)) {
         sum = recompute_activation<T, Config::kBackwardData>(args.definition, output);
+        if (early().applies()) sum = early().finished(sum, bias(channel));
       }
     }
   }
@@ -107,7 +125,7 @@ struct Drain {
         for (int c = 0; c < kChunk<T>; ++c) values[c] = lds_at<f32>(from + c * Config::kPlaneBytes);
         store(turn * row_step < args.outputs.extent[1] - output.at[1], turn * pitch, values);
       };
-      if (is_plain(args.output) && args.outputs.vector == kChunk<T>) {
+      if (early().suffices() && args.outputs.vector == kChunk<T>) {
         T* const to = settled(static_cast<T*>(args.output.data) + top);
         TC_UNROLL
         for (int turn = 0; turn * kShares < kRows; ++turn) {
@@ -120,7 +138,7 @@ struct Drain {
         for (int turn = 0; turn * kShares < kRows; ++turn) {
           take_row(turn, [&](bool exists, u32 down, auto& values) {
             if (!exists) return;
-            store_channels<T>(args.output, top + down, output.channel, values,
+            store_channels<T>(early().rest(), top + down, output.channel, values,
                               args.tiling.channels - output.channel, args.outputs.vector);
           });
         }
@@ -150,7 +168,7 @@ struct Drain {
         for (int i = 0; i < kRun; ++i) values[i] = run.get(i);
         store(channel * args.outputs.channel_stride, values);
       };
-      if (is_plain(args.output) && channels == Config::kChannels) {
+      if (early().suffices() && channels == Config::kChannels) {
         T* const to = settled(static_cast<T*>(args.output.data) + top);
         TC_UNROLL
         for (int c = 0; c < Config::kChannels; ++c) {
@@ -160,7 +178,7 @@ struct Drain {
         TC_NO_UNROLL
         for (int c = 0; c < channels; ++c) {
           take_channel(c, [&](u32 on, auto& values) {
-            store_pixels<T>(args.output, top + on, first_channel + c, values);
+            store_pixels<T>(early().rest(), top + on, first_channel + c, values);
           });
         }
       }

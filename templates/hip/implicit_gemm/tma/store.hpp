@@ -29,12 +29,12 @@ struct Storer {
   const TmaArguments& args;
   const Output& output;
   const Product<Config>& product;
-  const Consumer<Config>& consumer;
+  Consumer<Config>& consumer;
   const int staging;
   const u32 lane = lane_index();
 
   TC_DEVICE Storer(const TmaArguments& arguments, const Product<Config>& tile,
-                   const Consumer<Config>& owner, int wave)
+                   Consumer<Config>& owner, int wave)
       : args(arguments),
         output(args.gemm.output),
         product(tile),
@@ -101,7 +101,7 @@ struct Storer {
     });
   }
 
-  // Without an epilogue the sums are rounded first, which halves their traffic through LDS.
+  // Finished sums are rounded first, which halves their traffic through LDS.
   TC_DEVICE void store_rounded(int i, int index, Box box) const {
     constexpr int kPitch = kBoxPitch + kChunkBytes;
     for_each_pair(i, index, [&](int column, int half, f32 first, f32 second) {
@@ -121,6 +121,29 @@ struct Storer {
     sync_wave();
   }
 
+  TC_DEVICE void finish_early() const {
+    const EarlyEpilogue early{output};
+    const Box first = locate_box(0);
+    TC_UNROLL
+    for (int index = 0; index < kColumns * Mma::kSumRun; ++index) {
+      const int j = index / Mma::kSumRun, e = index % Mma::kSumRun;
+      const int column = j * Mma::kN + Mma::d(lane, e).column;
+      const f32 bias = early.bias<T>(first.offset + column, column < first.count);
+      TC_UNROLL
+      for (auto& row : consumer.sums) {
+        TC_UNROLL
+        for (int half = e; half < Mma::kD; half += Mma::kSumRun) {
+          row[j].values[half] = early.finished(row[j].values[half], bias);
+        }
+      }
+    }
+  }
+
+  // What the stores below have left to do. A weight gradient has no early epilogue.
+  TC_DEVICE Output rest() const {
+    return Config::kBackwardWeight ? output : EarlyEpilogue{output}.rest();
+  }
+
   using Staged = Staging<Config::kStagingPitch>;
 
   TC_DEVICE void store_chunks(const Staged& staged, int first_row, Box box) const {
@@ -132,7 +155,7 @@ struct Storer {
       if (offset < 0 || column >= box.count) continue;
       f32 values[kChunk<T>];
       staged.read(row, column, values);
-      store_channels<T>(output, offset + box.offset + column, box.offset + column, values,
+      store_channels<T>(rest(), offset + box.offset + column, box.offset + column, values,
                         box.count - column, args.gemm.output_vector);
     }
   }
@@ -151,7 +174,7 @@ struct Storer {
         values[i] = lds_at<f32>(staged.address(first + i, lane));
         offsets[i] = row_offset(first_row + first + i);
       }
-      finish<T>(output, channel, channel, values, [&](const T* from, bool is_bias) {
+      finish<T>(rest(), channel, channel, values, [&](const T* from, bool is_bias) {
         if (is_bias) return repeated(*from);
         Chunk<T> chunk = {};
         TC_UNROLL
@@ -176,7 +199,7 @@ struct Storer {
       if (offset < 0 || column >= box.count) break;
       f32 values[kChunk<T>];
       staged.read(row, column, values);
-      store_planes<T>(output, offset + channel * pitch, channel, values, box.count - column, pitch);
+      store_planes<T>(rest(), offset + channel * pitch, channel, values, box.count - column, pitch);
     }
   }
 
@@ -225,7 +248,10 @@ struct Storer {
       for_each_box([&](int i, int index, Box box) {
         store_pairs(partial_sums(output, product.part), i, index, box);
       });
-    } else if (is_plain(output) && args.gemm.output_vector == kChunk<T>) {
+      return;
+    }
+    if (!Config::kBackwardWeight && EarlyEpilogue{output}.applies()) finish_early();
+    if (is_plain(rest()) && args.gemm.output_vector == kChunk<T>) {
       for_each_box([&](int i, int index, Box box) {
         if constexpr (kSame<T, f32>) {
           store_pairs(static_cast<f32*>(output.data), i, index, box);
