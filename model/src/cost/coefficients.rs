@@ -77,9 +77,10 @@ impl Coefficients {
     pub(super) fn derived(arch: &Architecture) -> Self {
         let mut costs = Self::default();
         let Self { implicit_gemm: gemm, direct, row_stream, toeplitz, stem, .. } = &mut costs;
+        let streamed = [&mut row_stream.issue, &mut row_stream.scalar[0]];
         let issued =
-            [&mut gemm.step, &mut direct.issue, &mut row_stream.issue, &mut toeplitz.issue];
-        for clocks in issued.into_iter().chain(&mut gemm.load).chain(&mut gemm.multiply) {
+            [&mut gemm.step, &mut direct.issue, &mut toeplitz.issue].into_iter().chain(streamed);
+        for clocks in issued.chain(&mut gemm.load).chain(&mut gemm.multiply) {
             *clocks *= f64::from(arch.wave_size) / 32.0;
         }
         let shared = [&mut gemm.lds, &mut row_stream.lds, &mut stem.gathered];

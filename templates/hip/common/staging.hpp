@@ -55,8 +55,13 @@ struct RoundedStaging {
     for (int e = 0; e < Mma::kD; e += kRun) {
       const Place place = Mma::d(lane_index(), e);
       const int at = base + (row + place.row) * kPitch + (column + place.column) * sizeof(T);
-      const Pack<T, 2> pair = {pack_pair<T>(sums.values[e], sums.values[e + kRun - 1])};
-      pair.template write<kRun>(0, &lds_at<T>(at));
+      if constexpr (kSame<T, f32>) {
+        static_assert(kRun == 1);
+        lds_at<T>(at) = sums.values[e];
+      } else {
+        const Pack<T, 2> pair = {pack_pair<T>(sums.values[e], sums.values[e + kRun - 1])};
+        pair.template write<kRun>(0, &lds_at<T>(at));
+      }
     }
   }
 

@@ -119,6 +119,14 @@ struct Fma16x32x4 {
   }
 };
 
+// Where the sums lie if each lane computes a column by itself.
+template <int kRows>
+struct OwnColumn {
+  static constexpr int kM = kRows, kN = kWaveSize, kD = kRows, kSumRun = 1;
+
+  static TC_DEVICE constexpr Place d(int lane, int e) { return {e, lane}; }
+};
+
 template <class Mma>
 constexpr bool kHoldsSquares = kSame<Mma, Fma16x32x4>;
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "row_stream/drain.hpp"
-#include "row_stream/sums.hpp"
+#include "row_stream/scalar.hpp"
 #include "row_stream/weights.hpp"
 
 namespace tileconv::row_stream {
@@ -20,10 +20,20 @@ struct Convolver {
   using Mma = typename Config::Mma;
   using Term = row_stream::Term<Config>;
   using Sum = SumRing<Config>;
+  using Weights = row_stream::Weights<Config>;
 
-  Weights<Config> weights;
+  Weights weights;
   Sum ring;
   u32 carried[Sum::kRows][2] = {};
+
+  TC_DEVICE void take_weights(const RowStreamArguments& args, const Wave<Config>& wave) {
+    if constexpr (Config::kCopiesWeights) {
+      weights.read(wave);
+    } else {
+      weights.gather(args, wave);
+    }
+    weights.pair_ages();
+  }
 
   TC_DEVICE void add_row(const Wave<Config>& wave, int buffer) {
     ring.age();
@@ -62,26 +72,22 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
   if (strip.rows <= 0) return;
   const int input_rows = strip.rows + Config::kRing - 1;
   Feed<Config, InputShare<Config>, 0> feed(mosaic, args.inputs, strip.first, input_rows);
-  Convolver<Config> turns[Config::kTurns];
+  using Turn = Choose<Config::kScalar, ScalarConvolver<Config>, Convolver<Config>>;
+  Turn turns[Config::kTurns];
   const auto each_turn = [&](auto act) {
     TC_UNROLL
     for (int turn = 0; turn < Config::kTurns; ++turn) act(turns[turn], Wave<Config>(turn));
   };
 
   Drain<Config> drain(args, strip);
-  Weights<Config>::warm_cache(args.filter);
+  warm_cache<Config>(args.filter);
   feed.warm_cache();
   await_earlier_launches();
-  if constexpr (Config::kWholeGroups) Weights<Config>::copy(args);
+  if constexpr (Config::kCopiesWeights) Turn::Weights::copy(args);
   Ring<Config> ring(feed);
   hand_over(input_rows);
-  if constexpr (Config::kWholeGroups) {
-    ring.await_row();  // the weights travel with it
-    each_turn([&](auto& turn, auto wave) { turn.weights.read(wave); });
-  } else {
-    each_turn([&](auto& turn, auto wave) { turn.weights.gather(args, wave); });
-  }
-  each_turn([](auto& turn, auto) { turn.weights.pair_ages(); });
+  if constexpr (Config::kCopiesWeights) ring.await_row();  // the weights travel with it
+  each_turn([&](auto& turn, auto wave) { turn.take_weights(args, wave); });
 
   // The two stagings take turns. Each step stores the row that the one before it has staged.
   const auto stream = [&](auto stage, auto store) {
@@ -105,7 +111,8 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
   };
   using Rounded = typename Drain<Config>::Rounded;
   using Exact = typename Drain<Config>::Exact;
-  if (is_plain(args.output)) {
+  // Plain multiply-adds make the loop too long to have twice.
+  if (!Config::kScalar && is_plain(args.output)) {
     stream([](auto& sums, auto wave, int to) { sums.stage_oldest(wave, Rounded{to}); },
            [&](int from, int row) { drain.store(Rounded{from}, row); });
   } else {
@@ -114,7 +121,7 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
     stream(
         [&](auto& sums, auto wave, int to) {
           if (!early.suffices()) return sums.stage_oldest(wave, Exact{to});
-          sums.finish_oldest(early);
+          if (!Config::kScalar || early.applies()) sums.finish_oldest(early);
           sums.stage_oldest(wave, Rounded{to});
         },
         [&](int from, int row) {

@@ -10,7 +10,7 @@
 
 #include "common/fold_weights.hpp"
 #include "row_stream/feed.hpp"
-#include "row_stream/taps.hpp"
+#include "row_stream/scalar.hpp"
 
 namespace tileconv::row_stream {
 
@@ -47,7 +47,7 @@ struct Correlator {
     TC_UNROLL
     for (int d = 0; d < kDepth; ++d) {
       load_b<Mma, T, true, kColumns>(ring[0].fragments[d], [&](u32 n, u32 k) {
-        const u32 offset = k * Config::kPixelPitch + (wave.channel + n) * kElementBytes;
+        const u32 offset = k * Config::kPixelPitch + (wave.channel + n) * Config::kElementBytes;
         return buffer + Config::kGradientOffset + swizzled<Config>(offset, d * Mma::kK);
       });
     }
@@ -79,7 +79,7 @@ struct Correlator {
   TC_DEVICE void store(const RowStreamArguments& args, const Wave<Config>& wave, int strip) const {
     const int tile = Unit<Config>(args.mosaic, wave.slice()).tile;
     if (tile >= args.mosaic.tiles) return;
-    const int part = (strip * args.mosaic.tiles + tile) * int(args.output.elements);
+    f32* const part = part_of(args, strip, tile);
     TC_UNROLL
     for (int index = 0; index < kColumns * Mma::kD; ++index) {
       const int j = index / Mma::kD, e = index % Mma::kD;
@@ -87,10 +87,10 @@ struct Correlator {
       const OutputChannel<Config> output(args, wave.channel + j * Mma::kN + place.column);
       TC_UNROLL
       for (int own = 0; own < kPairs; ++own) {
-        const int second = u32(place.row) / kTermChannels;
+        const int second = u32(place.row) / Config::kTerm;
         const int behind = Term::is_carried(own) ? second : 0;
         const Term term(2 * pair(wave, own) + second - behind);
-        const int input = term.channel + u32(place.row) % kTermChannels;
+        const int input = term.channel + u32(place.row) % Config::kTerm;
         const int first = output.weight_offset(args.filter, input) +
                           tap_offset(args.filter, term.depth, 0, term.column);
         const bool real = output.has_input(input) &
@@ -99,8 +99,7 @@ struct Correlator {
         for (int age = 0; age < kRing; ++age) {
           if (!is_needed(own, age)) continue;
           const int r = term.filter_row(age - behind, 0);
-          f32* const to =
-              static_cast<f32*>(args.output.partials) + (part + first + r * args.filter.strides[1]);
+          f32* const to = part + (first + r * args.filter.strides[1]);
           if (real & within(r, args.filter.extent[1])) *to = sums[age][own][j].values[e];
         }
       }
@@ -117,7 +116,8 @@ TC_DEVICE void correlate(const RowStreamArguments& args) {
   Feed<Config, InputShare<Config>, 0> inputs(mosaic, args.inputs, strip.first, input_rows);
   Feed<Config, OutputShare<Config>, Config::kGradientOffset> gradients(mosaic, args.outputs,
                                                                        strip.first, strip.rows);
-  Correlator<Config> turns[Config::kTurns];
+  Choose<Config::kScalar, ScalarCorrelator<Config>, Correlator<Config>> turns[Config::kTurns];
+  if constexpr (Config::kScalar) turns[0].lane.locate(args, Wave<Config>(0));
 
   const auto consume = [&](int buffer) {
     TC_UNROLL

@@ -23,7 +23,7 @@ template <class Config>
 struct Drain {
   using T = typename Config::T;
   using Share = OutputShare<Config>;
-  using Rounded = RoundedStaging<T, Config::kStagingPitch>;
+  using Rounded = RoundedStaging<T, Config::kRoundedPitch>;
   using Exact = Staging<Config::kStagingPitch>;
 
   const RowStreamArguments& args;
@@ -39,7 +39,7 @@ struct Drain {
       : args(args),
         strip(strip),
         share(args.mosaic, args.outputs),
-        cursor(args.mosaic, args.outputs, strip.first, Config::kRing) {}
+        cursor(args.mosaic, args.outputs, sizeof(T), strip.first, Config::kRing) {}
 
   // Stores row `row` of the strip, whose sums are finished. It takes no branch, so the compiler
   // can spread it among the multiplies.
@@ -48,7 +48,7 @@ struct Drain {
     for (int pass = 0; pass < Share::kPasses; ++pass) {
       const bool real = (row >= 0) & cursor.reaches(args.outputs, share.heights[pass]);
       const Chunk<T> chunk = staging.read(staged_pixel(pass), staged_chunk(pass));
-      inspect(real, to_float(chunk.get(0)), row, pass);
+      inspect(real, [&](int i) { return to_float(chunk.get(i)); }, row, pass);
       T* const to = reinterpret_cast<T*>(cursor.pointer + share.offsets[pass]);
       const int count = real ? share.counts[pass] : 0;
       if constexpr (Share::kPlanar) {
@@ -67,7 +67,7 @@ struct Drain {
       const bool real = cursor.reaches(args.outputs, pick(share.heights, pass));
       f32 values[kChunk<T>];
       staging.read(staged_pixel(pass), staged_chunk(pass) * kChunk<T>, values);
-      inspect(real, values[0], row, pass);
+      inspect(real, [&](int i) { return values[i]; }, row, pass);
       if (!real || first_tainted != kClean) continue;
       const T* to = reinterpret_cast<T*>(cursor.pointer + pick(share.offsets, pass));
       const i64 offset = to - static_cast<T*>(args.output.data);
@@ -90,9 +90,13 @@ struct Drain {
     return least(share.chunk(pass), Share::kChunks - 1);
   }
 
-  // All channels of a chunk multiply the same inputs, so its first sum speaks for the others.
-  TC_DEVICE void inspect(bool real, f32 first_sum, int row, int pass) {
-    const int item = (real & !is_finite(first_sum)) ? row * Share::kPasses + pass : kClean;
+  // Where all channels of a chunk multiply the same inputs, its first sum speaks for the others.
+  template <class Sum>
+  TC_DEVICE void inspect(bool real, Sum sum, int row, int pass) {
+    f32 witness = sum(0);
+    TC_UNROLL
+    for (int i = 1; Config::kTerm == 1 && i < kChunk<T>; ++i) witness += sum(i);
+    const int item = (real & !is_finite(witness)) ? row * Share::kPasses + pass : kClean;
     first_tainted = least(first_tainted, item);
   }
 

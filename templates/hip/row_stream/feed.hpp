@@ -29,7 +29,7 @@ struct Feed {
   TC_DEVICE Feed(const Mosaic& mosaic, const Side& side, int first, int rows)
       : side(side),
         share(mosaic, side),
-        cursor(mosaic, side, first),
+        cursor(mosaic, side, sizeof(T), first),
         rows_left(least(rows, mosaic.band_rows - first)) {}
 
   TC_DEVICE int vector() const { return Share::vector(side); }

@@ -14,8 +14,6 @@
 
 namespace tileconv::row_stream {
 
-constexpr int kElementBytes = 2;
-
 // Where a byte of a row lies in its LDS buffer, `pixels` pixels after `offset`. Eight adjacent
 // pixels must cover all banks. Padding them would do, but it splits the asynchronous copies'
 // requests to L2, so those get their chunks permuted. The pattern repeats after eight pixels.
@@ -63,11 +61,12 @@ struct RowCursor {
   u8* pointer;
 
   // Starts `lead` rows above `row`. Counting from `lead` bands up keeps the number positive.
-  TC_DEVICE RowCursor(const Mosaic& mosaic, const Side& side, int row, int lead = 0) {
+  TC_DEVICE RowCursor(const Mosaic& mosaic, const Side& side, int element_bytes, int row,
+                      int lead = 0) {
     int band = row + lead * (int(mosaic.pitch[0].value) - 1);
     height = take_digit(band, mosaic.pitch[0]) * side.row_step;
     pointer = static_cast<u8*>(side.data) + side.first_bytes + (band - lead) * side.band_bytes +
-              i64(height) * side.strides[1] * kElementBytes;
+              i64(height) * side.strides[1] * element_bytes;
   }
 
   TC_DEVICE void advance(const Side& side) {

@@ -37,7 +37,7 @@ struct RowShare {
       const int offset = pixel.outer * side.image_stride + pixel.at[0] * side.strides[0] +
                          (pixel.at[1] - side.origin[1]) * side.strides[1] +
                          pixel.at[2] * side.strides[2] + pixel.channel * channel_stride(side);
-      offsets[pass] = real ? u32(offset) * kElementBytes : 0;
+      offsets[pass] = real ? u32(offset) * Config::kElementBytes : 0;
       heights[pass] = real ? pixel.at[1] : kOutside<int>;
       counts[pass] = Config::kVector == kChunk<T> ? kChunk<T> : count;
     }

@@ -1,18 +1,16 @@
 // What a wave multiplies in one row.
 //
-// A row's reduction is a list of terms, each 8 channels under one tap. A matrix instruction takes
-// two terms, and uses them once for each filter row in the ring.
+// A row's reduction is a list of terms, each kTerm channels under one tap. A matrix instruction
+// takes two terms of 8, and uses them once for each filter row in the ring.
 #pragma once
 
 #include "row_stream/mosaic.hpp"
 
 namespace tileconv::row_stream {
 
-constexpr int kTermChannels = 8;
-
 template <class Config>
 struct Term {
-  static constexpr int kPerTap = Config::kWidth / kTermChannels;
+  static constexpr int kPerTap = Config::kTermsPerTap;
   // Backward-data has no planes to choose from, only shifts.
   static constexpr int kColumns = Config::kBackwardData ? Config::kShifts : Config::kFilterW;
   static constexpr int kCount = Config::kInputStepH * Config::kFilterD * kColumns * kPerTap;
@@ -22,7 +20,7 @@ struct Term {
 
   // The planes of a stride come last, so the terms that a filter row lacks end the list.
   TC_DEVICE constexpr explicit Term(u32 index)
-      : channel(index % kPerTap * kTermChannels),
+      : channel(index % kPerTap * Config::kTerm),
         column(index / kPerTap % kColumns),
         depth(index / (kPerTap * kColumns) % Config::kFilterD),
         plane_h(index / (kPerTap * kColumns * Config::kFilterD)) {}
@@ -39,9 +37,9 @@ struct Term {
   static TC_DEVICE int address(int pair, u32 index, u32 offset, u32 positions) {
     const Term first(least(2 * pair, kCount - 1)), second(least(2 * pair + 1, kCount - 1));
     const int apart = (second.pixel() - first.pixel()) * Config::kPixelPitch +
-                      (second.channel - first.channel) * kElementBytes;
-    offset +=
-        index / kTermChannels * apart + (first.channel + index % kTermChannels) * kElementBytes;
+                      (second.channel - first.channel) * Config::kElementBytes;
+    offset += index / Config::kTerm * apart +
+              (first.channel + index % Config::kTerm) * Config::kElementBytes;
     return swizzled<Config>(offset, first.pixel() + positions);
   }
 
@@ -107,7 +105,7 @@ struct Wave {
   // Where the first input of one of its positions lies in a buffer, before the swizzle.
   TC_DEVICE u32 input_offset(u32 own_position) const {
     return (position + own_position) * Config::kPixelPitch +
-           slice() * Config::kWidth * kElementBytes;
+           slice() * Config::kWidth * Config::kElementBytes;
   }
 };
 
@@ -137,6 +135,20 @@ struct OutputChannel {
 
   TC_DEVICE bool has_input(int input) const { return within(input - first_input, inputs); }
 };
+
+// The first blocks ask L2 for a line of the weights each.
+template <class Config>
+TC_DEVICE void warm_cache(const Filter& filter) {
+  using T = typename Config::T;
+  const i64 first = (i64(block_x()) * Config::kThreads + thread_index()) * (kLineBytes / sizeof(T));
+  if (first < filter.span) prefetch(static_cast<const T*>(filter.data) + first);
+}
+
+// The sums of one tile of one strip in a weight gradient.
+TC_DEVICE f32* part_of(const RowStreamArguments& args, int strip, int tile) {
+  const int first = (strip * args.mosaic.tiles + tile) * int(args.output.elements);
+  return static_cast<f32*>(args.output.partials) + first;
+}
 
 TC_DEVICE bool has_tap(const Filter& filter, int z, int r, int s) {
   return (z < filter.extent[0]) & within(r, filter.extent[1]) & within(s, filter.extent[2]);

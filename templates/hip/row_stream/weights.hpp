@@ -1,6 +1,6 @@
 // The weights of a wave, as the fragments that it keeps in registers.
 //
-// Groups of whole chunks (kWholeGroups) are copied to LDS and read from there like any operand.
+// Groups of whole chunks (kCopiesWeights) are copied to LDS and read from there like any operand.
 // Other groups are gathered an element at a time.
 #pragma once
 
@@ -24,13 +24,6 @@ struct Weights {
   static TC_DEVICE int address(u32 of_y, u32 tap, u32 of_x) {
     return Config::kStagingOffset + of_y * Config::kWeightPitch +
            (tap * Config::kWidth + of_x) * sizeof(T);
-  }
-
-  // The first blocks ask L2 for a line each.
-  static TC_DEVICE void warm_cache(const Filter& filter) {
-    constexpr int kLine = kLineBytes / sizeof(T);
-    const i64 first = (i64(block_x()) * Config::kThreads + thread_index()) * kLine;
-    if (first < filter.span) prefetch(static_cast<const T*>(filter.data) + first);
   }
 
   // Starts the whole block's weights on their way to LDS, padded with zeros to the largest filter.
@@ -99,16 +92,16 @@ struct Weights {
       };
       auto& loaded = fragments[age][plane][pair];
       load_b<Mma, T, Config::kBackwardData, kColumns>(loaded, [&](u32 n, u32 k) {
-        const u32 input = k % kTermChannels, first = wave.slice() * Config::kWidth;
+        const u32 input = k % Config::kTerm, first = wave.slice() * Config::kWidth;
         const int within_term = Config::kBackwardData
                                     ? address(first + input, 0, wave.channel - first + n)
                                     : address(wave.channel + n, 0, input);
         return within_term - address(0, 0, 0) + corner(terms[0]) +
-               k / kTermChannels * (corner(terms[1]) - corner(terms[0]));
+               k / Config::kTerm * (corner(terms[1]) - corner(terms[0]));
       });
       TC_UNROLL
       for (int word = 0; word < Mma::kB / 2; ++word) {
-        const bool second = Mma::b(lane_index(), 2 * word).column >= kTermChannels;
+        const bool second = Mma::b(lane_index(), 2 * word).column >= Config::kTerm;
         if (second ? terms[1].exists(age, plane) : terms[0].exists(age, plane)) continue;
         TC_UNROLL
         for (auto& fragment : loaded) fragment.words[word] = 0;
@@ -140,10 +133,10 @@ struct Weights {
       for (int index = 0; index < Term::kPairs * Mma::kB / 2; ++index) {
         const int pair = index / (Mma::kB / 2), word = index % (Mma::kB / 2);
         const u32 k = Mma::b(lane_index(), 2 * word).column;
-        const Term term(2 * pair + k / kTermChannels);
+        const Term term(2 * pair + k / Config::kTerm);
         u32 mask = 0;
         const auto locate = [&](int half) {
-          const int input = term.channel + k % kTermChannels + half;
+          const int input = term.channel + k % Config::kTerm + half;
           const bool real = output.has_input(input);
           mask |= real ? 0xffffu << 16 * half : 0;
           return static_cast<const u16*>(filter.data) +

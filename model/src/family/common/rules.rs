@@ -6,11 +6,13 @@ use crate::args::StructType;
 use crate::kernel::{Constant, Entry, Value};
 use crate::rejection::{Field, require};
 use crate::schedule::Launch;
-use crate::{Architecture, DType, Illegal, Instance, Op, Scheduler};
+use crate::{Architecture, DType, Illegal, Instance, Math, Op, Scheduler, Triple};
 
 /// The widest access to memory, and the unit in which LDS is laid out.
 pub const CHUNK_BYTES: u32 = 16;
 const MOST_THREADS: u32 = 512;
+/// The warp of kernels that use plain multiply-adds directly.
+pub const NO_INSTRUCTION: Triple = Triple::new(1, 1, 1);
 
 /// Builds the members of a `Config` struct from `name: value` pairs.
 macro_rules! constants {
@@ -58,6 +60,22 @@ pub fn instruction<'a>(
             listed(offered().map(|instruction| instruction.shape)),
         ),
     })
+}
+
+/// Refuses a warp or a math that would mean a matrix instruction.
+pub fn check_no_instruction(instance: &Instance) -> Result<(), Illegal> {
+    let Instance { family, dtype, math, warp, .. } = *instance;
+    require!(
+        math == Math::Exact,
+        "instruction"[Field::Math],
+        "{family} has no {math} math; leave `math` out, since exact instances serve those problems"
+    );
+    require!(
+        warp == NO_INSTRUCTION,
+        "warp"[Field::Warp],
+        "warp is {warp}, but {family} has no matrix instruction for {dtype}; use {NO_INSTRUCTION}"
+    );
+    Ok(())
 }
 
 /// Checks the pipeline and the scheduler against the architecture's table.
@@ -199,10 +217,10 @@ pub fn element(dtype: DType) -> Value {
 }
 
 /// The constants that every `Config` starts with.
-pub fn common_constants(instance: &Instance, mma: &Instruction, threads: u32) -> Vec<Constant> {
+pub fn common_constants(instance: &Instance, wrapper: &str, threads: u32) -> Vec<Constant> {
     constants! {
         T: element(instance.dtype),
-        Mma: Value::Type(mma.wrapper.clone()),
+        Mma: Value::Type(wrapper.into()),
         Pipeline: Value::Type(format!("pipeline::{:?}", instance.pipeline)),
         kBackwardData: instance.op == Op::BwdData,
         kBackwardWeight: instance.op == Op::BwdWeight,

@@ -7,10 +7,8 @@ use crate::family::common::rules::{self, Footprint, constants};
 use crate::kernel::{Constant, Value};
 use crate::rejection::{Field, require};
 use crate::schedule::Launch;
-use crate::{Architecture, Illegal, Instance, Layout, Math, Op, Pipeline, Scheduler, Triple};
+use crate::{Architecture, Illegal, Instance, Layout, Op, Pipeline, Scheduler};
 
-/// The only warp tile.
-pub const NO_INSTRUCTION: Triple = Triple::new(1, 1, 1);
 /// Channels that neighbouring lanes take when channels are last: a cache line of fp32.
 pub const CHANNEL_RUN: u32 = 32;
 /// The sums that the epilogue takes at a time.
@@ -80,17 +78,8 @@ fn sum_pitch(taps: u32) -> u32 {
 }
 
 fn check(instance: &Instance) -> Result<(), Illegal> {
-    let Instance { tile, wave, warp, pipeline, scheduler, math, .. } = *instance;
-    require!(
-        math == Math::Exact,
-        "instruction"[Field::Math],
-        "direct has no {math} math; leave `math` out, since exact instances serve those problems"
-    );
-    require!(
-        warp == NO_INSTRUCTION,
-        "warp"[Field::Warp],
-        "warp is {warp}, but direct has no matrix instruction; use {NO_INSTRUCTION}"
-    );
+    let Instance { tile, wave, pipeline, scheduler, .. } = *instance;
+    rules::check_no_instruction(instance)?;
     require!(
         (pipeline, scheduler) == (Pipeline::Basic, Scheduler::Intrawave),
         "pipeline" [Field::Pipeline, Field::Scheduler],

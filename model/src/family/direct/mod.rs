@@ -7,9 +7,10 @@ mod layer;
 
 use self::arguments::DirectArguments;
 pub use self::cost::DirectCosts;
-use self::geometry::{Geometry, NO_INSTRUCTION};
+use self::geometry::Geometry;
 use self::layer::Layer;
 use super::common::output::{self, plain_fold};
+use super::common::rules::NO_INSTRUCTION;
 use super::{Choices, Key, Planner, Rules};
 use crate::cost::{Load, Work};
 use crate::kernel::{Entry, Kernel};

@@ -82,7 +82,8 @@ impl<'a> Geometry<'a> {
         let Instance { tile, warp, layout, scheduler, .. } = *self.instance;
         let [a_bytes, b_bytes] = operand_bytes(self.instance, self.mma);
         let index = if layout == Layout::Strided { "i64" } else { "i32" };
-        let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
+        let mut all =
+            rules::common_constants(self.instance, &self.mma.wrapper, self.footprint.threads);
         all.extend(constants! {
             Index: Value::Type(index.into()),
             kTileM: tile.m,

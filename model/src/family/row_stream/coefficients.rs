@@ -27,6 +27,8 @@ coefficients! {
         /// Instructions for a wave's fragment and multiply.
         fragment: f64 = 1.1,
         multiply: f64 = 0.34,
+        /// Clocks for a wave's plain multiply-add, of a unit and of a lone wave.
+        scalar: [f64; 2] = [0.28, 0.8],
         /// Clocks of a unit for each instruction of a wave, and for its access to global memory.
         issue: f64 = 0.21,
         access: [f64; 2] = [6.8, 3.9],

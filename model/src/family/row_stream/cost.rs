@@ -17,13 +17,14 @@ const MOST_ACROSS: u64 = 512;
 const MOST_KEPT: usize = 12;
 
 pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &RowStreamCosts) -> Load {
-    let (Geometry { instance, stencil, mma, .. }, products) = (geometry, work.products);
+    let (Geometry { instance, stencil, .. }, products) = (geometry, work.products);
     let (tile, [inputs, outputs]) = (instance.tile, products.widths);
     let pixels = products.batches * products.pixels / f64::from(stencil.output_pixels);
     let rows = pixels * inputs.max(outputs) / f64::from(tile.n);
     let terms = f64::from(stencil.weighted_terms * tile.n);
     let instructions = costs.row + if geometry.vector > 1 { 0.0 } else { costs.unaligned };
-    let row = (costs.matrix * terms * f64::from(8 * tile.m) / f64::from(mma.rate))
+    let row = Multiplies::new(geometry, costs)
+        .clocks
         .max(costs.issue * instructions * f64::from(instance.wave.volume()));
     let weights = costs.weight_term[usize::from(has_whole_groups(instance))] * terms;
     let steps = 1.0 + costs.lead_in * f64::from(stencil.window[0] - 1) + costs.drain;
@@ -32,6 +33,49 @@ pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &RowStreamCosts) -> Lo
     let load = Load { memory_us: load.memory_us * (1.0 + costs.least_in_flight()), ..load };
     let fold_us = costs.launch.fold_us + costs.launch.fold_passes * work.written_us;
     if instance.op == Op::BwdWeight { load.plus(fold_us) } else { load }
+}
+
+/// The multiplies of one row of a block.
+struct Multiplies {
+    /// Clocks of the unit that does them, and of a lone wave.
+    clocks: f64,
+    lone_clocks: f64,
+    /// What they count as among the instructions of all waves, or else the clocks of issuing them.
+    instructions: f64,
+    issue_clocks: f64,
+    /// The bytes for which their inputs occupy LDS.
+    read_bytes: f64,
+}
+
+impl Multiplies {
+    #[inline]
+    fn new(geometry: &Geometry<'_>, costs: &RowStreamCosts) -> Self {
+        let (&Instance { tile, wave, .. }, stencil) = (geometry.instance, &geometry.stencil);
+        let products =
+            f64::from(tile.m * tile.n) * f64::from(stencil.term * stencil.weighted_terms);
+        let waves = f64::from(wave.volume());
+        let Some(mma) = geometry.mma else {
+            let count = products * waves / f64::from(geometry.footprint.threads);
+            let reads = stencil.input_pixels * wave.n * stencil.width / stencil.term;
+            let clocks = costs.scalar[0] * count;
+            return Self {
+                clocks,
+                lone_clocks: costs.scalar[1] * count / waves,
+                instructions: 0.0,
+                issue_clocks: clocks,
+                read_bytes: f64::from(reads * stencil.term.min(2)) * LDS_BYTES_PER_CLOCK,
+            };
+        };
+        let count = products / f64::from(mma.shape.volume());
+        let readers = wave.n.max(geometry.slices());
+        Self {
+            clocks: costs.matrix * products / f64::from(mma.rate),
+            lone_clocks: costs.multiply_clocks * count / waves,
+            instructions: costs.multiply * count,
+            issue_clocks: 0.0,
+            read_bytes: f64::from(tile.m * readers) * f64::from(stencil.terms.div_ceil(2) * 32),
+        }
+    }
 }
 
 impl RowStreamCosts {
@@ -137,36 +181,42 @@ struct Model<'a> {
 impl<'a> Model<'a> {
     fn new(images: &'a Images<'a>, request: &Request<'a>) -> Self {
         let (costs, geometry, conv) = (&request.costs.row_stream, images.geometry, images.conv);
-        let Instance { tile, wave, op, dims, .. } = *geometry.instance;
+        let Instance { tile, wave, op, dims, dtype, .. } = *geometry.instance;
         let stencil = &geometry.stencil;
         let (lanes, waves) = (f64::from(request.arch.wave_size), f64::from(wave.volume()));
         let filled = images.views[0].shape[1].max(images.views[1].shape[1]) as f64
             / (images.slices * u64::from(tile.k)) as f64;
         let bytes = [
-            f64::from(2 * stencil.input_pixels * tile.n),
-            f64::from(2 * stencil.output_pixels * tile.n),
+            f64::from(dtype.bytes() * stencil.input_pixels * tile.n),
+            f64::from(dtype.bytes() * stencil.output_pixels * tile.n),
         ];
 
-        let products = f64::from(tile.m * tile.n) * f64::from(8 * stencil.weighted_terms);
-        let multiplies = products / f64::from(geometry.mma.shape.volume());
-        let readers = wave.n.max(geometry.slices());
-        let fragments = f64::from(tile.m * readers) * f64::from(stencil.terms.div_ceil(2) * 32);
+        let multiplies = Multiplies::new(geometry, costs);
+        let fragments = multiplies.read_bytes;
         let staged = if op == Op::BwdWeight { 2.0 } else { 4.0 } * bytes[1];
 
         let chunks =
             [covering(bytes[0], 16.0 * lanes * waves), covering(bytes[1], 16.0 * lanes * waves)];
         let planar = is_planar(geometry.instance);
-        let vector =
-            |side: usize| if geometry.vector > 1 { geometry.vector } else { images.vectors[side] };
+        // Accesses count in units of 16 bits.
+        let halves = dtype.bytes() / 2;
+        let vector = |side: usize| {
+            halves * if geometry.vector > 1 { geometry.vector } else { images.vectors[side] }
+        };
         let moving = |side: usize| {
-            let factor = by_vector(costs.unaligned_chunk, images.vectors[side]);
-            let factor = by_vector([factor, factor, costs.half_chunk, 1.0], geometry.vector);
+            let factor = by_vector(costs.unaligned_chunk, halves * images.vectors[side]);
+            let factor =
+                by_vector([factor, factor, costs.half_chunk, 1.0], halves * geometry.vector);
             chunks[side]
-                * if planar { costs.planar_chunk[side] } else { costs.chunk[side] * factor }
+                * if planar {
+                    costs.planar_chunk[side] / f64::from(halves)
+                } else {
+                    costs.chunk[side] * factor
+                }
         };
         let accesses = |side: usize| {
             let access = if planar {
-                costs.planar_access[side]
+                costs.planar_access[side] / f64::from(halves)
             } else {
                 costs.access[side] / f64::from(vector(side))
             };
@@ -177,21 +227,18 @@ impl<'a> Model<'a> {
             + if dims == 3 { costs.volume } else { 0.0 }
             + moving(0)
             + moving(1)
-            + (costs.fragment * (staged + fragments) / (16.0 * lanes)
-                + costs.multiply * multiplies)
+            + (costs.fragment * (staged + fragments) / (16.0 * lanes) + multiplies.instructions)
                 / waves;
         let busy = geometry.footprint.spill_clocks()
             + overlapped([
-                costs.matrix * products / f64::from(geometry.mma.rate),
+                multiplies.clocks,
                 costs.lds * (bytes[0] + fragments + staged) / LDS_BYTES_PER_CLOCK
                     + accesses(0)
                     + accesses(1),
                 costs.byte * filled * (bytes[0] + bytes[1]),
-                costs.issue * instructions * waves,
+                costs.issue * instructions * waves + multiplies.issue_clocks,
             ]);
-        let own = costs.wave_clocks * instructions
-            + costs.multiply_clocks * multiplies / waves
-            + costs.exposed * busy;
+        let own = costs.wave_clocks * instructions + multiplies.lone_clocks + costs.exposed * busy;
         let alone = overlapped([own, costs.latency / f64::from(geometry.stages - 1)]);
         let row = BlockCost { busy, alone, resident: geometry.footprint.resident_blocks };
 
@@ -222,7 +269,8 @@ impl<'a> Model<'a> {
         let mut drift = 0.0;
         if planar {
             memory_factor += costs.planar_memory[0]
-                + costs.planar_memory[1] / width.outputs.min(tile.m.into()) as f64;
+                + costs.planar_memory[1]
+                    / (u64::from(halves) * width.outputs.min(tile.m.into())) as f64;
         } else if images.slices > geometry.slices().into() {
             let channels = images.views[0].shape[1] | images.views[1].shape[1] | u64::from(tile.n);
             let ragged = costs.ragged.get(channels.trailing_zeros().saturating_sub(3) as usize);
@@ -235,7 +283,8 @@ impl<'a> Model<'a> {
             let share = (own as f64 / all as f64).min(1.0);
             memory_factor += share * costs.straddling[usize::from(own.is_multiple_of(all))];
         }
-        let input_us = 2.0 * images.views[0].elements() as f64 * launcher.byte_us;
+        let input_us =
+            f64::from(dtype.bytes()) * images.views[0].elements() as f64 * launcher.byte_us;
         let reread_us = costs.reread[0] * input_us * f64::from(stencil.window[0] - 1);
         let memory_us = launcher.tensors_us
             + costs.reread[1] * input_us * f64::from(stencil.window[1] - 1) / f64::from(tile.m);

@@ -6,13 +6,14 @@ mod cost;
 mod geometry;
 mod mosaic;
 mod stencil;
+mod tiling;
 
 use self::arguments::RowStreamArguments;
 pub use self::coefficients::RowStreamCosts;
 use self::geometry::{Geometry, STAGES, VECTOR};
 use self::mosaic::Images;
 use super::common::index::NARROW_OFFSET;
-use super::common::{fold_runs, sparse};
+use super::common::{fold_runs, rules, sparse};
 use super::{Choices, Key, Planner, Rules};
 use crate::arch::AsyncCopy;
 use crate::cost::{Load, Work};
@@ -42,11 +43,17 @@ impl Rules for RowStream {
         let tiles = channels.iter().flat_map(|&(n, k)| [16, 32, 64].map(|m| Triple::new(m, n, k)));
         let waves = [[1, 2, 1], [1, 3, 1], [1, 4, 1], [1, 8, 1], [2, 4, 1], [1, 4, 2]];
         let scattered = arch.async_copy == AsyncCopy::Scattered;
+        let default_pipeline = if scattered { Pipeline::Async } else { Pipeline::Basic };
+        if dtype == DType::Fp32 {
+            let tiles = [4, 8, 16].map(|k| [16, 32].map(|m| Triple::new(m, arch.wave_size, k)));
+            let (tiles, waves) = (tiles.concat(), vec![Triple::new(4, 1, 1)]);
+            return Choices { tiles, waves, warps: vec![rules::NO_INSTRUCTION], default_pipeline };
+        }
         Choices {
             tiles: tiles.collect(),
             waves: waves.map(Triple::from).into(),
             warps: sparse::warps(arch, dtype, math),
-            default_pipeline: if scattered { Pipeline::Async } else { Pipeline::Basic },
+            default_pipeline,
         }
     }
 

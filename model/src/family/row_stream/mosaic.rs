@@ -111,11 +111,12 @@ pub fn check_shape(geometry: &Geometry<'_>, conv: &Conv) -> Result<(), Rejection
     for (axis, most) in conv.axes.iter().zip(stencil.filter) {
         Rejection::at_most("the filter size", axis.filter, most.into())?;
     }
-    Rejection::at_most(
-        "the group width",
-        conv.streamed_widths()[0],
-        geometry.instance.tile.k.into(),
-    )
+    Rejection::at_most("the group width", conv.streamed_widths()[0], stencil.width.into())
+}
+
+/// The longest offset within an image, and to an image of its band. Their sum in bytes has 32 bits.
+fn most_elements(conv: &Conv) -> u64 {
+    NARROW_OFFSET / u64::from(2 * conv.dtype.bytes())
 }
 
 impl<'a> Images<'a> {
@@ -135,7 +136,7 @@ impl<'a> Images<'a> {
             Rejection::at_most(
                 "the largest offset in an image",
                 conv.reach(view),
-                NARROW_OFFSET / 4,
+                most_elements(conv),
             )?;
         }
         check_narrow_coordinates(conv)?;
@@ -145,7 +146,10 @@ impl<'a> Images<'a> {
         let slices_in_bundle = pieces(merged * outputs, width);
         let bundle_channels = [merged * inputs, merged * outputs];
         let vector = |side: usize| match is_planar(geometry.instance) {
-            true => 1 << (8 | bundle_channels[side] | views[side].shape[1]).trailing_zeros(),
+            true => {
+                1 << (u64::from(chunk(conv.dtype)) | bundle_channels[side] | views[side].shape[1])
+                    .trailing_zeros()
+            }
             false => conv.vector(views[side], bundle_channels[side]),
         };
         let vectors = [vector(0), vector(1)];
@@ -175,7 +179,7 @@ impl<'a> Images<'a> {
         let [height, width] = self.spans;
         for view in self.views {
             let band = (across - 1) * view.strides[0];
-            Rejection::at_most("the span of a band of images", band, NARROW_OFFSET / 4)?;
+            Rejection::at_most("the span of a band of images", band, most_elements(self.conv))?;
         }
         let images = [across, self.views[1].shape[2], height.dilation, width.dilation];
         let extent = |images: &[u64], span: Span| {

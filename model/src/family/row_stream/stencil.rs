@@ -1,11 +1,10 @@
 //! What one row of a block reads, multiplies and writes.
 
+use super::tiling::is_scalar;
 use crate::family::common::rules;
 use crate::rejection::{Field, require};
 use crate::{Illegal, Instance, Op};
 
-/// Channels of one term of the reduction; a matrix instruction takes two terms.
-pub const TERM: u32 = 8;
 /// Bounds the unrolled code, and with it the compile time.
 const MOST_TAPS: u32 = 1024;
 
@@ -23,6 +22,10 @@ pub struct Stencil {
     /// Pixels that one row of a block reads and writes.
     pub input_pixels: u32,
     pub output_pixels: u32,
+    /// The inputs that each output multiplies under a tap, and those of them in one term of the
+    /// reduction. A matrix instruction takes two terms.
+    pub width: u32,
+    pub term: u32,
     /// Terms in one row's reduction.
     pub terms: u32,
     /// Terms with weights, over the ring and the planes of the output.
@@ -49,7 +52,10 @@ impl Stencil {
         let (input_step, output_step) = if backward { ([1; 2], stride) } else { (stride, [1; 2]) };
         let window = [filter[1].div_ceil(stride[0]), filter[2].div_ceil(stride[1])];
         let columns = if backward { window[1] } else { filter[2] };
-        let (positions, per_tap) = (instance.tile.m, instance.tile.k / TERM);
+        let is_diagonal = is_scalar(instance) && instance.group_width == Some(1);
+        let width = if is_diagonal { 1 } else { instance.tile.k };
+        let term = width.min(rules::chunk(instance.dtype));
+        let (positions, per_tap) = (instance.tile.m, width / term);
         Ok(Self {
             filter,
             stride,
@@ -58,6 +64,8 @@ impl Stencil {
             window,
             input_pixels: filter[0] * input_step[0] * input_step[1] * (positions + window[1] - 1),
             output_pixels: output_step[0] * output_step[1] * positions,
+            width,
+            term,
             terms: input_step[0] * filter[0] * columns * per_tap,
             weighted_terms: taps * per_tap,
         })

@@ -135,7 +135,8 @@ impl<'a> Geometry<'a> {
 
     pub fn constants(&self) -> Vec<Constant> {
         let tile = self.instance.tile;
-        let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
+        let mut all =
+            rules::common_constants(self.instance, &self.mma.wrapper, self.footprint.threads);
         all.extend(constants! {
             Index: Value::Type("i32".into()),
             kTileM: tile.m,

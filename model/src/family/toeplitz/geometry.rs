@@ -145,7 +145,8 @@ impl<'a> Geometry<'a> {
     pub fn constants(&self) -> Vec<Constant> {
         let (Instance { tile, wave, .. }, stencil) = (self.instance, &self.stencil);
         let filter_rows = stencil.filter[0] * stencil.filter[1];
-        let mut all = rules::common_constants(self.instance, self.mma, self.footprint.threads);
+        let mut all =
+            rules::common_constants(self.instance, &self.mma.wrapper, self.footprint.threads);
         all.extend(constants! {
             Index: Value::Type("i32".into()),
             kChannelsFirst: self.is_channels_first(),

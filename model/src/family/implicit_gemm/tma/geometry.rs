@@ -139,7 +139,7 @@ impl<'a> Geometry<'a> {
 
     pub fn constants(&self) -> Vec<Constant> {
         let (tile, [pitch, rows, bytes]) = (self.instance.tile, self.staging());
-        let mut all = rules::common_constants(self.instance, self.mma, self.threads());
+        let mut all = rules::common_constants(self.instance, &self.mma.wrapper, self.threads());
         all.extend(constants! {
             Index: Value::Type("i32".into()),
             kTileM: tile.m,

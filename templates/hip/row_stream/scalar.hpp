@@ -1,0 +1,198 @@
+// fp32, on plain multiply-adds. A lane owns one output channel at all of its wave's positions, and
+// keeps that channel's weights, or their gradient, in registers. Each input that it reads from LDS
+// serves every tap.
+#pragma once
+
+#include "row_stream/sums.hpp"
+
+namespace tileconv::row_stream {
+
+template <class Config>
+TC_DEVICE u32 lane_channel(const Wave<Config>& wave) {
+  return wave.channel + lane_index();
+}
+
+// In depthwise layers a lane reads its own input. Otherwise it reads all of its slice.
+template <class Config>
+TC_DEVICE int first_read(const OutputChannel<Config>& output) {
+  return Config::kTerm == 1 && output.inputs > 0 ? output.first_input : 0;
+}
+
+// What a lane reads of each row.
+template <class Config>
+struct LaneInputs {
+  using Term = row_stream::Term<Config>;
+  using Inputs = Pack<f32, Config::kTerm>;
+  static constexpr int kPositions = Wave<Config>::kPositions, kStep = Config::kInputStepW;
+
+  int offset;
+
+  TC_DEVICE void locate(const RowStreamArguments& args, const Wave<Config>& wave) {
+    const u32 channel = lane_channel(wave);
+    const int input = channel - channel % Config::kWidth + first_read<Config>({args, channel});
+    offset = wave.position * Config::kPixelPitch + input * sizeof(f32);
+  }
+
+  // Calls `visit(position, index of a term, its inputs)` for all of them, in the order of the
+  // pixels.
+  template <class Visit>
+  TC_DEVICE void for_each(int buffer, Visit visit) const {
+    constexpr int kPerLine = Term::kColumns * Term::kPerTap;
+    constexpr int kReads = ((kPositions - 1) * kStep + Term::kColumns) * Term::kPerTap;
+    TC_UNROLL
+    for (int first = 0; first < Term::kCount; first += kPerLine) {
+      TC_UNROLL
+      for (int read = 0; read < kReads; ++read) {
+        const int x = read / Term::kPerTap, run = read % Term::kPerTap;
+        const int pixel = Term(first).pixel() + x % kStep * Config::kSlots + x / kStep;
+        const Inputs inputs =
+            lds_at<Inputs>(buffer + offset + pixel * Config::kPixelPitch + run * sizeof(Inputs));
+        TC_UNROLL
+        for (int column = 0; column < Term::kColumns; ++column) {
+          if ((x - column) % kStep != 0 || !within((x - column) / kStep, kPositions)) continue;
+          visit((x - column) / kStep, first + column * Term::kPerTap + run, inputs);
+        }
+      }
+    }
+  }
+};
+
+// The weights of a lane. They pass through a table in LDS with a row for each channel, so that the
+// lanes which move them can follow the order in memory.
+template <class Config>
+struct LaneWeights {
+  using Term = row_stream::Term<Config>;
+  static constexpr int kPlanes = SumRing<Config>::kPlanes;
+  static constexpr int kCells = Config::kRing * kPlanes * Term::kCount * Config::kTerm;
+  static constexpr int kChannels = Config::kSlices * Config::kWidth;
+
+  f32 values[kCells] = {};
+
+  static TC_DEVICE constexpr int cell(int age, int plane, int term, int input) {
+    return ((age * kPlanes + plane) * Term::kCount + term) * Config::kTerm + input;
+  }
+
+  static TC_DEVICE f32& entry(u32 row, u32 cell) {
+    return lds_at<f32>(Config::kTableOffset + row * Config::kWeightPitch + cell * sizeof(f32));
+  }
+
+  // Calls `visit(channel, cell, offset in w, whether w has it)` on this thread's share of the
+  // table.
+  template <class Visit>
+  static TC_DEVICE void for_each_entry(const RowStreamArguments& args, Visit visit) {
+    constexpr int kWaves = Config::kThreads / kWaveSize;
+    const Filter& filter = args.filter;
+    TC_UNROLL_BY(4)
+    for (u32 channel = wave_index(); channel < kChannels; channel += kWaves) {
+      const OutputChannel<Config> output(args, channel);
+      TC_UNROLL
+      for (u32 first = 0; first < kCells; first += kWaveSize) {
+        const u32 cell = least<u32>(first + lane_index(), kCells - 1), index = cell / Config::kTerm;
+        const u32 age = index / Term::kCount / kPlanes, plane = index / Term::kCount % kPlanes;
+        const Term term(index % Term::kCount);
+        const int input = first_read(output) + term.channel + cell % Config::kTerm;
+        const int r = term.filter_row(age, plane, filter.last_shift[0]);
+        const int s = term.filter_column(plane, filter.last_shift[1]);
+        visit(channel, cell,
+              output.weight_offset(filter, input) + tap_offset(filter, term.depth, r, s),
+              output.has_input(input) & has_tap(filter, term.depth, r, s));
+      }
+    }
+  }
+
+  static TC_DEVICE void copy(const RowStreamArguments& args) {
+    for_each_entry(args, [&](u32 channel, u32 cell, int offset, bool real) {
+      entry(channel, cell) = value_if(real, static_cast<const f32*>(args.filter.data) + offset);
+    });
+  }
+};
+
+template <class Config>
+struct ScalarConvolver {
+  using Weights = LaneWeights<Config>;
+  static constexpr int kPlanes = Weights::kPlanes;
+
+  Weights weights;
+  LaneInputs<Config> lane;
+  SumRing<Config> ring;
+
+  // Reads what `Weights::copy` has brought.
+  TC_DEVICE void take_weights(const RowStreamArguments& args, const Wave<Config>& wave) {
+    lane.locate(args, wave);
+    TC_UNROLL
+    for (int cell = 0; cell < Weights::kCells; ++cell) {
+      weights.values[cell] = Weights::entry(lane_channel(wave), cell);
+    }
+  }
+
+  TC_DEVICE void add_row(const Wave<Config>&, int buffer) {
+    ring.age();
+    lane.for_each(buffer, [&](int position, int term, const auto& inputs) {
+      TC_UNROLL
+      for (int use = Config::kRing * kPlanes - 1; use >= 0; --use) {
+        const int age = use / kPlanes, plane = use % kPlanes;
+        if (!Term<Config>(term).exists(age, plane)) continue;
+        TC_UNROLL
+        for (int i = 0; i < Config::kTerm; ++i) {
+          ring.entries[age].sums[plane][0][0].values[position] +=
+              inputs.get(i) * weights.values[Weights::cell(age, plane, term, i)];
+        }
+      }
+    });
+  }
+};
+
+template <class Config>
+struct ScalarCorrelator {
+  using Weights = LaneWeights<Config>;
+
+  Weights sums;
+  LaneInputs<Config> lane;
+  // The last rows of dy.
+  Sums<typename Config::Mma> ring[Config::kRing] = {};
+
+  TC_DEVICE void take_gradients(const Wave<Config>& wave, int buffer) {
+    TC_UNROLL
+    for (int age = Config::kRing - 1; age > 0; --age) ring[age] = ring[age - 1];
+    const int first = buffer + Config::kGradientOffset + lane_channel(wave) * sizeof(f32);
+    TC_UNROLL
+    for (int position = 0; position < wave.kPositions; ++position) {
+      ring[0].values[position] =
+          lds_at<f32>(first + (wave.position + position) * Config::kPixelPitch);
+    }
+  }
+
+  TC_DEVICE void add_row(const Wave<Config>&, int buffer) {
+    lane.for_each(buffer, [&](int position, int term, const auto& inputs) {
+      TC_UNROLL
+      for (int age = 0; age < Config::kRing; ++age) {
+        if (!Term<Config>(term).exists(age, 0)) continue;
+        TC_UNROLL
+        for (int i = 0; i < Config::kTerm; ++i) {
+          sums.values[Weights::cell(age, 0, term, i)] += inputs.get(i) * ring[age].values[position];
+        }
+      }
+    });
+  }
+
+  // The table takes the ring's place, once for each wave along the row.
+  TC_DEVICE void store(const RowStreamArguments& args, const Wave<Config>& wave, int strip) const {
+    const u32 row = wave.position / wave.kPositions * Weights::kChannels + lane_channel(wave);
+    barrier();
+    TC_UNROLL
+    for (int cell = 0; cell < Weights::kCells; ++cell)
+      Weights::entry(row, cell) = sums.values[cell];
+    barrier();
+    Weights::for_each_entry(args, [&](u32 channel, u32 cell, int offset, bool real) {
+      f32 total = 0;
+      TC_UNROLL
+      for (int m = 0; m < Config::kWavesM; ++m) {
+        total += Weights::entry(m * Weights::kChannels + channel, cell);
+      }
+      const int tile = Unit<Config>(args.mosaic, channel / Config::kWidth).tile;
+      if (real && tile < args.mosaic.tiles) part_of(args, strip, tile)[offset] = total;
+    });
+  }
+};
+
+}  // namespace tileconv::row_stream
