@@ -146,13 +146,3 @@ sets:
     arch: *cdna
     signature: { <<: *weight, dims: 3, filter: 5 }
     algorithm: { family: row_stream, tile: 16x16x16, wave: 1x1x5 }
-
-  # fp32, where a lane holds all weights of one channel. It needs no matrix instruction.
-  - name: amd_fp32_wave64
-    arch: [Mfma16x16x4, Fma8x8x8]
-    signature: &single { op: "*", dtype: fp32, layout: nhwc, filter: 3, stride: [1, 2] }
-    algorithm: { family: row_stream, tile: [8x64x4, 8x64x8], wave: 2x1x1 }
-  - name: amd_fp32_wave32
-    arch: [WmmaRdna3, WmmaRdna4, Fma8x4x8]
-    signature: *single
-    algorithm: { family: row_stream, tile: [16x32x4, 16x32x8], wave: 4x1x1 }

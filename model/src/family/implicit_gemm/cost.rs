@@ -20,8 +20,10 @@ coefficients! {
         load: [f64; 2] = [1.8, 0.8],
         wide_indices: f64 = 1.3,
         multiply: [f64; 2] = [0.57, 2.1],
-        /// The same for the 64 multiply-adds of a square, with their reads of LDS.
+        /// The same for the 64 multiply-adds of a square, with their reads of LDS; and a lone block's
+        /// step over its busy clocks then.
         square: f64 = 17.0,
+        lone_square: f64 = 1.3,
         /// Clocks of a unit for a wave's step, whatever it does.
         step: f64 = 4.2,
         /// Multiplies and LDS take this much longer than at their sustained rates.
@@ -110,7 +112,12 @@ fn step_cost(geometry: &Geometry<'_>, costs: &GemmCosts, apart: f64) -> BlockCos
         Pipeline::Compv4 => (1, 1.5),
         _ => (geometry.stages, 2.0),
     };
-    let own = costs.lone * busy * (8.0 / waves).max(1.0).sqrt() + costs.barrier * barriers;
+    // One wave's multiply-adds can keep a quarter of a unit busy, and its matrix instructions cannot.
+    let lone = match geometry.mma.holds_squares() {
+        true => costs.lone_square * (4.0 / waves).max(1.0),
+        false => costs.lone * (8.0 / waves).max(1.0).sqrt(),
+    };
+    let own = lone * busy + costs.barrier * barriers;
     let alone = overlapped([own, costs.latency / f64::from(in_flight)]);
     BlockCost { busy, alone, resident: geometry.footprint.resident_blocks }
 }
