@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from peer import DEFAULT_TILECONV, DTYPES, Problem, convolve, tileconv
+from peer import DTYPES, convolve
+from program import DEFAULT_TILECONV, Problem, tileconv
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
 

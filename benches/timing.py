@@ -13,7 +13,8 @@ from pathlib import Path
 
 import torch
 from changes import BIAS_RELU, CHANGES, Change
-from peer import DEFAULT_TILECONV, DTYPES, Problem, Record, convolve, tileconv
+from peer import DTYPES, convolve
+from program import DEFAULT_TILECONV, Problem, Record, tileconv
 from results import HEADER, Row, cell
 
 ROTATED_BYTES = 256 << 20
