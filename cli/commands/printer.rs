@@ -134,7 +134,8 @@ impl Printer {
 
     /// Fails if any record did.
     pub fn finish(self) -> Result<()> {
-        self.table.map_or(Ok(()), Table::save)?;
+        // A run without any result must not take the place of an earlier one's.
+        self.table.filter(|_| self.failures < self.records).map_or(Ok(()), Table::save)?;
         ensure!(self.failures == 0, "{} of {} failed", self.failures, self.records);
         Ok(())
     }

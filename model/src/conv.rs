@@ -64,6 +64,12 @@ impl View {
         }
     }
 
+    /// A bound on the offsets within one image, of coordinates up to `extents`.
+    pub(crate) fn reach(&self, extents: [u64; 3]) -> u64 {
+        let spatial = |a: usize| extents[a].saturating_mul(self.strides[2 + a]);
+        (0..3).map(spatial).fold(self.shape[1] * self.strides[1], u64::saturating_add)
+    }
+
     /// The number of elements in one channel.
     pub fn pixels(&self) -> u64 {
         self.shape[0] * self.shape[2] * self.shape[3] * self.shape[4]
@@ -201,8 +207,7 @@ impl Conv {
     /// A bound on the element offsets that a kernel forms within one image of x or y, those of
     /// padding included.
     pub fn reach(&self, view: &View) -> u64 {
-        let spatial = |a: usize| self.axes[a].reach().saturating_mul(view.strides[2 + a]);
-        (0..3).map(spatial).fold(view.shape[1] * view.strides[1], u64::saturating_add)
+        view.reach(self.axes.map(|axis| axis.reach()))
     }
 
     /// Multiply-adds, counting those with padding.

@@ -53,6 +53,14 @@ fn no_output_replaces_a_file_that_its_command_uses() {
 }
 
 #[test]
+fn a_run_without_results_leaves_an_earlier_table() {
+    let folder = Folder::empty();
+    folder.write("times.csv", "precious");
+    folder.fails("bench --device host --csv times.csv convfp16 -c 8 -g 3");
+    assert_eq!(folder.text("times.csv"), "precious");
+}
+
+#[test]
 fn an_output_keeps_its_links_and_its_permissions() {
     let folder = Folder::empty();
     let set_mode = |mode| fs::set_permissions(folder.path("real"), Permissions::from_mode(mode));

@@ -14,6 +14,7 @@ mod expand;
 mod files;
 mod fit;
 mod folder;
+mod forms;
 mod generations;
 mod harness;
 mod lane_layouts;

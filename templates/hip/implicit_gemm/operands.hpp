@@ -88,11 +88,13 @@ struct Product {
   TC_DEVICE Row pixel(Index index, const i64 (&strides)[5], Coordinate coordinate) const {
     const bool real = index < pixels;
     Row row = {};
-    Index offset = 0;
+    // tma locates only its outputs, once a tile, so it can afford images of any size.
+    using Offset = Choose<kSame<typename Config::Pipeline, pipeline::Tma>, i64, Index>;
+    Offset offset = 0;
     TC_UNROLL
     for (int a = 2; a >= kFirstAxis; --a) {
       row.at[a] = coordinate(a, take_digit(index, args.axes[a].pixels));
-      offset += row.at[a] * Index(strides[2 + a]);
+      offset += row.at[a] * Offset(strides[2 + a]);
     }
     row.offset = index * strides[0] + offset;
     if (!real) row.at[2] = kOutside<Index>;

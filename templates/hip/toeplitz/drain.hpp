@@ -41,10 +41,12 @@ struct Drain {
 
   TC_DEVICE i64 offset(const Element& output) const {
     const Side& side = args.outputs;
-    u32 offset = output.channel * side.channel_stride;
+    u32 offset = 0;
     TC_UNROLL
     for (int a = 0; a < 3; ++a) offset += output.at[a] * side.strides[a];
-    return output.outer * side.image_stride + offset;
+    const auto plane =
+        Choose<Config::kChannelsFirst, u64, u32>(output.channel) * side.channel_stride;
+    return output.outer * side.image_stride + (plane + offset);
   }
 
   TC_DEVICE EarlyEpilogue early() const { return {args.output}; }

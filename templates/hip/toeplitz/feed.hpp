@@ -69,8 +69,9 @@ struct Feed {
     const u32 channel_stride = kPlanar ? side.channel_stride : 1;
     const u32 column_stride = kPlanar ? 1 : side.strides[2];
     const T* const image = static_cast<const T*>(side.data) + tile.image * side.image_stride;
-    const T* const line = settled(
-        image + (channel * channel_stride + slice * side.strides[0] + row * side.strides[1]));
+    const auto plane = Choose<kPlanar, u64, u32>(channel) * channel_stride;
+    const T* const line =
+        settled(image + (plane + (slice * side.strides[0] + row * side.strides[1])));
     Brick brick = {};
     TC_UNROLL
     for (int c = 0; c < kChannels; c += kPlanar ? 1 : kVector) {

@@ -112,8 +112,10 @@ fn check(view: &View) -> Result<(), Rejection> {
     {
         return Err(Rejection::Unsupported("an empty batch, or gaps in a channel, in this layout"));
     }
-    let image = channels.saturating_mul(view.strides[1].max(depth * height * width));
-    Rejection::at_most("the span of an image to transpose", image, NARROW_OFFSET / 2)?;
+    // A thread's rows are at most this many apart.
+    let step = u64::from(THREADS).pow(2) / TILE_ELEMENTS;
+    let pitch = channels.max(view.strides[1]).max(depth * height * width);
+    Rejection::at_most("the span of a channel to transpose", pitch, NARROW_OFFSET / step)?;
     Rejection::at_most("the number of pixels to transpose", view.pixels(), NARROW_COORDINATE)?;
     Rejection::at_most(
         "the number of channels to transpose",

@@ -121,7 +121,7 @@ impl<'a> Geometry<'a> {
         if self.reading.buffer_loads {
             check_windows(product)?;
         }
-        if self.instance.layout == Layout::Strided { Ok(()) } else { product.check_narrow() }
+        if self.instance.layout == Layout::Strided { Ok(()) } else { product.check_narrow_images() }
     }
 }
 

@@ -140,12 +140,17 @@ impl<'a> Product<'a> {
         Ok(())
     }
 
-    /// Whether 32-bit indices hold its coordinates, and its offsets within an image.
+    /// Whether 32-bit indices hold its coordinates, and its offsets within w.
     pub fn check_narrow(&self) -> Result<(), Rejection> {
-        let conv = self.conv;
-        check_narrow_coordinates(conv)?;
+        check_narrow_coordinates(self.conv)?;
         Rejection::at_most("the number of tiles", self.tiles(), NARROW_COORDINATE)?;
-        Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
+        Rejection::at_most("the span of w", self.conv.w.span(), NARROW_OFFSET)
+    }
+
+    /// Whether they also hold its offsets within an image.
+    pub fn check_narrow_images(&self) -> Result<(), Rejection> {
+        let conv = self.conv;
+        self.check_narrow()?;
         for view in [&conv.x, &conv.y] {
             Rejection::at_most("the largest offset in an image", conv.reach(view), NARROW_OFFSET)?;
         }

@@ -114,7 +114,7 @@ pub fn check_shape(geometry: &Geometry<'_>, conv: &Conv) -> Result<(), Rejection
     Rejection::at_most("the group width", conv.streamed_widths()[0], stencil.width.into())
 }
 
-/// The longest offset within an image, and to an image of its band. Their sum in bytes has 32 bits.
+/// The longest offset within a row, and to an image of its band. Their sum in bytes has 32 bits.
 fn most_elements(conv: &Conv) -> u64 {
     NARROW_OFFSET / u64::from(2 * conv.dtype.bytes())
 }
@@ -132,10 +132,13 @@ impl<'a> Images<'a> {
             return Err(Rejection::Unsupported("an empty batch"));
         }
         let views = conv.streamed_views();
+        // The cursor that walks down the rows has 64 bits.
+        let [depth, height, across] = conv.axes;
+        let row = [depth.reach(), height.stride * height.dilation, across.reach()];
         for view in views {
             Rejection::at_most(
-                "the largest offset in an image",
-                conv.reach(view),
+                "the largest offset in a row",
+                view.reach(row),
                 most_elements(conv),
             )?;
         }

@@ -40,15 +40,19 @@ pub fn check_filter(geometry: &Geometry<'_>, conv: &Conv, turned: bool) -> Resul
 }
 
 /// Rejects the problems that are too large or empty.
-pub fn check_size(conv: &Conv) -> Result<(), Rejection> {
+pub fn check_size(geometry: &Geometry<'_>, conv: &Conv) -> Result<(), Rejection> {
     if conv.x.elements() == 0 || conv.y.elements() == 0 {
         return Err(Rejection::Unsupported("empty tensors"));
     }
     check_narrow_coordinates(conv)?;
     Rejection::at_most("the span of w", conv.w.span(), NARROW_OFFSET)?;
     for view in [&conv.x, &conv.y] {
-        let image = view.span() - (conv.batch() - 1) * view.strides[0];
-        Rejection::at_most("the span of an image", image, NARROW_OFFSET)?;
+        let mut part = *view;
+        part.shape[0] = 1;
+        if geometry.is_channels_first() {
+            part.shape[1] = view.shape[1].min(geometry.instance.tile.n.into());
+        }
+        Rejection::at_most("the span of a block's share of an image", part.span(), NARROW_OFFSET)?;
     }
     conv.axes
         .iter()

@@ -76,7 +76,7 @@ impl Planner for Geometry<'_> {
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {
         layer::check_shape(self, request.conv)?;
-        layer::check_size(request.conv)?;
+        layer::check_size(self, request.conv)?;
         let mut search_for = |turned| {
             cost::search(&Layer::new(self, request.conv, turned)?, turned, request, search)
         };

@@ -199,7 +199,8 @@ struct Storer {
       if (offset < 0 || column >= box.count) break;
       f32 values[kChunk<T>];
       staged.read(row, column, values);
-      store_planes<T>(rest(), offset + channel * pitch, channel, values, box.count - column, pitch);
+      store_planes<T>(rest(), offset + i64(channel) * pitch, channel, values, box.count - column,
+                      pitch);
     }
   }
 

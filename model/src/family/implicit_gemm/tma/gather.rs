@@ -4,7 +4,7 @@ use super::geometry::{BOX, Geometry};
 use super::turn::Turn;
 use crate::args::{LateMap, TensorMap, Window};
 use crate::conv::{Axis, View};
-use crate::family::common::index::{NARROW_COORDINATE, buffer};
+use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET, buffer};
 use crate::family::common::rules::chunk;
 use crate::family::implicit_gemm::product::{Product, Walk};
 use crate::{Conv, DType, Op, Rejection};
@@ -247,8 +247,10 @@ fn check_strides(conv: &Conv) -> Result<(), Rejection> {
         if (0..5).any(|a| view.shape[a] > 1 && view.strides[a] == 0) {
             return Err(Rejection::Unsupported("a stride of zero"));
         }
-        Rejection::at_most("the stride between images", view.strides[0], LONGEST_STRIDE)?;
+        let longest = view.strides.into_iter().fold(0, u64::max);
+        Rejection::at_most("the longest stride of a tensor", longest, LONGEST_STRIDE)?;
     }
+    Rejection::at_most("the stride between channels", conv.output().strides[1], NARROW_OFFSET)?;
     let even = |a: usize| {
         let inner_taps: u64 = conv.w.shape[a + 1..].iter().product();
         conv.w.shape[a] == 1 || conv.w.strides[a] == inner_taps * tap_stride(&conv.w)
