@@ -6,6 +6,7 @@ x-async: &async [sm_80, sm_86, sm_89, sm_100, sm_120]
 x-nvidia: &nvidia nvidia
 x-half: &half { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2 }
 x-single: &single { op: "*", dtype: fp32, layout: nhwc, dims: 2 }
+x-pointwise: &pointwise { <<: *half, layout: nchw, dims: 3, filter: 1 }
 x-square: &square { wave: 2x2x1, warp: 32x32x16 }
 x-tall: &tall { wave: 4x1x1, warp: 16x16x16 }
 x-flat: &flat { wave: 1x4x1, warp: 16x16x16 }
@@ -79,6 +80,25 @@ sets:
     signature: *tf32_weights
     algorithm: { <<: *tma, tile: [128x288x32, 64x288x64], wave: 4x3x1 }
 
+  - name: gemm_tma_pointwise
+    arch: sm_90a
+    signature: { <<: *pointwise, op: [forward, bwd_data] }
+    algorithm:
+      <<: *tma
+      tile: [64x256x64, 128x128x64, 192x96x64, 64x128x64, 128x64x64, 64x64x64, 256x32x64]
+      wave: 4x1x1
+      scheduler: interwave
+
+  - name: gemm_tma_pointwise_weights
+    arch: sm_90a
+    signature: &pointwise_weights { <<: *pointwise, op: bwd_weight }
+    algorithm: { <<: *tma, tile: [128x128x64, 128x256x64, 128x64x64], wave: 8x1x1 }
+
+  - name: gemm_tma_pointwise_weights_narrow
+    arch: sm_90a
+    signature: *pointwise_weights
+    algorithm: { <<: *tma, tile: [64x64x64, 64x128x64], wave: 4x1x1 }
+
   # What the copy engine cannot walk, such as very wide dilation.
   - name: gemm_async_hopper
     arch: sm_90a
@@ -140,13 +160,13 @@ sets:
 
   - name: gemm_pointwise
     arch: *nvidia
-    signature: &pointwise { <<: *half, layout: nchw, filter: 1 }
+    signature: *pointwise
     algorithm: { tile: [128x128x32, 128x64x32, 64x64x64], wave: 2x2x1, warp: 16x16x16, pipeline: async, vector: [4, 8] }
 
   - name: gemm_pointwise_fp32
     arch: *nvidia
     signature: { <<: *pointwise, dtype: fp32 }
-    algorithm: { <<: *plain, tile: [128x64x16, 64x64x16], wave: 4x1x1, vector: 4 }
+    algorithm: { <<: *plain, tile: [128x64x16, 64x64x16, 128x32x16, 256x32x16], wave: 4x1x1, vector: 4 }
 
   - name: gemm_pointwise_tf32
     arch: *nvidia

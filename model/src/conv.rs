@@ -87,6 +87,13 @@ impl View {
             && axes.into_iter().filter(|&a| self.shape[a] > 1).try_fold(1, nest).is_none()
     }
 
+    /// Whether the pixels of each channel of an image are adjacent.
+    pub(crate) fn has_packed_planes(&self) -> bool {
+        let [.., height, width] = self.shape;
+        let packed = [height * width, width, 1];
+        (2..5).all(|a| self.shape[a] == 1 || self.strides[a] == packed[a - 2])
+    }
+
     /// Whether the tensor belongs to a class of layouts. It may belong to all three.
     pub fn is(&self, layout: Layout) -> bool {
         match layout {
@@ -229,6 +236,12 @@ impl Conv {
         let [outer, _, depth, height, width] = view.strides;
         let most = self.aligned_elements();
         1 << (most | run | view.shape[1] | outer | depth | height | width).trailing_zeros()
+    }
+
+    /// The same for adjacent pixels of a channel. An access may span rows, but not images.
+    pub(crate) fn pixel_vector(&self, view: &View) -> u32 {
+        let plane = if view.has_packed_planes() { view.shape[2..].iter().product() } else { 1 };
+        1 << (self.aligned_elements() | plane | view.strides[0] | view.strides[1]).trailing_zeros()
     }
 
     /// The elements in the widest access that the buffers' addresses allow.

@@ -1,11 +1,12 @@
 // Takes the block's sums to memory, one band of up to 16 rows from each wave at a time.
 //
 // The sums pass through LDS, which regroups them along the output's contiguous axis and adds up the
-// waves that shared k.
+// waves that shared k. Plain sums that lanes hold in squares need neither.
 #pragma once
 
 #include "common/epilogue.hpp"
 #include "common/staging.hpp"
+#include "implicit_gemm/lines.hpp"
 #include "implicit_gemm/multiplier.hpp"
 
 namespace tileconv::implicit_gemm {
@@ -28,72 +29,76 @@ struct Mirrored : Mma {
   }
 };
 
-// Stores kCount adjacent sums of the block's tile, from (m, n) on: along n, or with kMirrored
-// along m.
+// Stores kCount adjacent sums: of a row, or with kMirrored of a column.
 template <class Config, bool kMirrored, int kCount>
-TC_DEVICE void store_sums(const Product<Config>& product, int m, int n, f32 (&values)[kCount]) {
+TC_DEVICE void store_sums(const Product<Config>& product, Line row, Line column,
+                          f32 (&values)[kCount]) {
   using T = typename Config::T;
+  if (row.remaining <= 0 || column.remaining <= 0) return;
   const Output& output = product.args.output;
-  const i64 first_channel = product.group * product.args.own_channels;
-  i64 offset;
-  if constexpr (Config::kBackwardWeight) {
-    const auto column = product.filter_tap(product.first_n + n, output.strides);
-    if (product.first_m + m >= product.args.own_channels || column.at[2] < 0) return;
-    offset = (first_channel + product.first_m + m) * output.strides[0] + column.offset;
-  } else {
-    const auto row = product.own_pixel(product.first_m + m, output.strides);
-    if (product.first_n + n >= product.args.own_channels || row.at[2] < 0) return;
-    offset = row.offset + (first_channel + product.first_n + n) * output.strides[1];
-  }
-
-  const i64 channel = first_channel + product.first_n + n;
+  const i64 offset = row.offset + column.offset;
   if constexpr (kMirrored) {
-    store_pixels<T>(output, offset, channel, values);
+    store_pixels<T>(output, offset, column.channel, values);
   } else if (output.partials != nullptr) {
     Pack<f32, kCount> sums;
     TC_UNROLL
     for (int i = 0; i < kCount; ++i) sums.put(i, values[i]);
     *reinterpret_cast<decltype(sums)*>(partial_sums(output, product.part) + offset) = sums;
   } else if constexpr (kCount == 1) {
-    store_element<T>(output, offset, channel, values[0]);
+    store_element<T>(output, offset, column.channel, values[0]);
   } else {
-    const int count =
-        Config::kBackwardWeight ? kCount : product.args.own_channels - product.first_n - n;
-    store_channels<T>(output, offset, channel, values, count, product.args.output_vector);
+    store_channels<T>(output, offset, column.channel, values, column.remaining,
+                      product.args.output_vector);
   }
 }
 
 template <class Config, bool kMirrored>
 using BandStaging = Staging<kMirrored ? Config::kMirroredPitch : Config::kStagingPitch>;
 
-// Stores the staged rows of one pass, kCount sums to a lane.
+// Adds up what the waves along k have staged for kCount adjacent sums.
 template <class Config, bool kMirrored, int kCount>
-TC_DEVICE void store_pass(const Product<Config>& product, int pass) {
-  using Mma = Band<Config>;
-  constexpr u32 kRows = Config::kWavesM * Mma::kM;
-  constexpr u32 kHigh = kMirrored ? kCount : 1, kWide = kCount / kHigh;
-  constexpr u32 kDown = kRows / kHigh, kAcross = Config::kTileN / kWide;
-  const bool along_rows =
-      kMirrored || (kCount == 1 && !Config::kBackwardWeight && product.args.output.strides[1] != 1);
-  TC_NO_UNROLL
-  for (u32 item = thread_index(); item < kDown * kAcross; item += Config::kThreads) {
-    const u32 row = (along_rows ? item % kDown : item / kAcross) * kHigh;
-    const u32 column = (along_rows ? item / kDown : item % kAcross) * kWide;
-    const auto read = [&](u32 staged_row, f32(&values)[kCount]) {
-      const BandStaging<Config, kMirrored> staging{0};
-      kMirrored ? staging.read(column, staged_row, values)
-                : staging.read(staged_row, column, values);
-    };
-    f32 values[kCount], others[kCount];
-    read(row, values);
+TC_DEVICE void read_sums(u32 row, u32 column, f32 (&values)[kCount]) {
+  const auto read = [&](u32 staged_row, f32(&to)[kCount]) {
+    const BandStaging<Config, kMirrored> staging{0};
+    kMirrored ? staging.read(column, staged_row, to) : staging.read(staged_row, column, to);
+  };
+  read(row, values);
+  TC_UNROLL
+  for (int wave = 1; wave < Config::kWavesK; ++wave) {
+    f32 others[kCount];
+    read(wave * Config::kWavesM * Band<Config>::kM + row, others);
     TC_UNROLL
-    for (int wave = 1; wave < Config::kWavesK; ++wave) {
-      read(wave * kRows + row, others);
-      TC_UNROLL
-      for (int i = 0; i < kCount; ++i) values[i] += others[i];
+    for (int i = 0; i < kCount; ++i) values[i] += others[i];
+  }
+}
+
+// Stores the staged rows of one pass, kCount sums to a lane. Adjacent lanes take adjacent rows, or
+// else columns; each locates its own once, and then walks across.
+template <class Config, bool kAlongRows, int kCount>
+TC_DEVICE void store_pass(const Product<Config>& product, int pass) {
+  constexpr bool kMirrored = kAlongRows && kCount > 1;
+  constexpr u32 kBand = Band<Config>::kM, kRows = Config::kWavesM * kBand;
+  constexpr u32 kAlong = kAlongRows ? kRows : Config::kTileN;
+  constexpr u32 kAcross = kAlongRows ? Config::kTileN : kRows;
+  constexpr u32 kLanes = least<u32>(kAlong / kCount, Config::kThreads);
+  constexpr u32 kTeams = Config::kThreads / kLanes;
+  const auto locate = [&](bool is_row, u32 index) {
+    const u32 m = Multiplier<Config>::tile_row(index / kBand, pass * kBand + index % kBand);
+    return is_row ? locate_row(product, m) : locate_column(product, index);
+  };
+  const u32 thread = thread_index();
+  if (thread >= kLanes * kTeams) return;
+  TC_NO_UNROLL
+  for (u32 along = thread % kLanes * kCount; along < kAlong; along += kLanes * kCount) {
+    const Line own = locate(kAlongRows, along);
+    TC_NO_UNROLL
+    for (u32 across = thread / kLanes; across < kAcross; across += kTeams) {
+      const Line other = locate(!kAlongRows, across);
+      f32 values[kCount];
+      read_sums<Config, kMirrored>(kAlongRows ? along : across, kAlongRows ? across : along, values);
+      store_sums<Config, kMirrored>(product, kAlongRows ? own : other, kAlongRows ? other : own,
+                                    values);
     }
-    const int m = Multiplier<Config>::tile_row(row / Mma::kM, pass * Mma::kM + row % Mma::kM);
-    store_sums<Config, kMirrored>(product, m, column, values);
   }
 }
 
@@ -122,22 +127,58 @@ TC_DEVICE void stage_bands(const Multiplier<Config>& wave, Store store) {
   }
 }
 
+// Stores the rows of each lane's squares, or with kMirrored their columns, as they are.
+template <class Config, bool kMirrored>
+TC_DEVICE void store_squares(const Product<Config>& product, const Multiplier<Config>& wave,
+                             f32* to) {
+  using Mma = typename Config::Mma;
+  constexpr int kAlong = kMirrored ? Mma::kSide : 1, kAcross = Mma::kSide / kAlong;
+  TC_UNROLL
+  for (int index = 0; index < wave.kRows * wave.kColumns * Mma::kSide; ++index) {
+    const int first = index % Mma::kSide * kAcross, square = index / Mma::kSide;
+    const int i = square / wave.kColumns, j = square % wave.kColumns;
+    const Place place = Mma::d(lane_index(), first);
+    const Line row = locate_row(product, wave.tile_row(wave.wave_m, i * Mma::kM) + place.row);
+    const Line column = locate_column(product, wave.tile_column(j * Mma::kN) + place.column);
+    f32 values[Mma::kSide];
+    TC_UNROLL
+    for (int e = 0; e < Mma::kSide; ++e) values[e] = wave.sums[i][j].values[first + e * kAlong];
+    if (row.remaining > 0 && column.remaining > 0) store_run(to + row.offset + column.offset, values);
+  }
+}
+
 template <class Config>
 TC_DEVICE void store_tile(const Product<Config>& product, const Multiplier<Config>& wave) {
   constexpr int kWhole = kChunk<typename Config::T>;
-  const Output& output = product.args.output;
+  const GemmArguments& args = product.args;
+  const bool is_part = args.output.partials != nullptr;
+  if constexpr (Config::kStoresSquares) {
+    if (is_part || is_plain(args.output)) {
+      f32* const to =
+          is_part ? partial_sums(args.output, product.part) : static_cast<f32*>(args.output.data);
+      if (args.output_vector == kWhole) return store_squares<Config, false>(product, wave, to);
+      if (Config::kMayStorePlanes && args.pixel_vector == kWhole) {
+        return store_squares<Config, true>(product, wave, to);
+      }
+    }
+  }
   if constexpr (Config::kPointwise && !Config::kBackwardWeight) {
-    if (output.partials == nullptr) {
+    if (!is_part) {
       return stage_bands<Config, true>(
           wave, [&](int pass) { store_pass<Config, true, Config::kVector>(product, pass); });
     }
   }
+  const bool in_rows = args.output.strides[1] == 1;
   const bool in_chunks =
-      product.args.output_vector == kWhole ||
-      (!Config::kBackwardWeight && output.partials == nullptr && output.strides[1] == 1);
+      args.output_vector == kWhole || (!Config::kBackwardWeight && !is_part && in_rows);
   stage_bands<Config, false>(wave, [&](int pass) {
-    in_chunks ? store_pass<Config, false, kWhole>(product, pass)
-              : store_pass<Config, false, 1>(product, pass);
+    if (in_chunks) {
+      store_pass<Config, false, kWhole>(product, pass);
+    } else if (Config::kMayStorePlanes && !Config::kPointwise && !in_rows) {
+      store_pass<Config, true, 1>(product, pass);
+    } else {
+      store_pass<Config, false, 1>(product, pass);
+    }
   });
 }
 

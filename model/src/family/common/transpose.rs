@@ -107,9 +107,7 @@ impl Copier for Transpose {
 /// Rejects a tensor that is not a batch of matrices, channels by pixels, or is too large.
 fn check(view: &View) -> Result<(), Rejection> {
     let [_, channels, depth, height, width] = view.shape;
-    let planar = [height * width, width, 1];
-    if view.elements() == 0 || (2..5).any(|a| view.shape[a] > 1 && view.strides[a] != planar[a - 2])
-    {
+    if view.elements() == 0 || !view.has_packed_planes() {
         return Err(Rejection::Unsupported("an empty batch, or gaps in a channel, in this layout"));
     }
     // A thread's rows are at most this many apart.

@@ -76,8 +76,9 @@ kernel_struct! {
         parts: i64,
         /// The elements of k in one part.
         part_length: i64,
-        /// Adjacent channels of the output that one access may store.
+        /// Adjacent channels, and adjacent pixels, of the output that one access may store.
         output_vector: i32,
+        pixel_vector: i32,
         /// For buffer loads: the elements from the first to the last of each input.
         source_span: i64,
         partner_span: i64,
@@ -109,6 +110,10 @@ impl GemmArguments {
                 1
             })
         });
+        let [output_vector, pixel_vector] = match parts {
+            1 => [product.output_vector(), product.pixel_vector()],
+            _ => [product.partial_vector(), 1],
+        };
         Self {
             source,
             partner,
@@ -130,7 +135,8 @@ impl GemmArguments {
             tiles_m: Divisor::new(product.tiles_m),
             parts: parts as i64,
             part_length: (product.steps.div_ceil(parts) * u64::from(product.tile.k)) as i64,
-            output_vector: product.output_vector() as i32,
+            output_vector: output_vector as i32,
+            pixel_vector: pixel_vector as i32,
         }
     }
 

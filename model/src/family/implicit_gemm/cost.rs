@@ -1,13 +1,14 @@
 //! The time of an instance with each split of its reduction.
 
 use super::geometry::Geometry;
-use super::pointwise::is_pointwise;
+use super::pointwise::{is_pointwise, walked_dims};
 use super::product::Product;
 use crate::cost::{Load, Work, coefficients, covering, overlapped};
 use crate::family::common::cost::{
     BlockCost, LDS_BYTES_PER_CLOCK, LaunchCosts, Launcher, by_vector,
 };
 use crate::family::common::output::Partials;
+use crate::family::common::rules::chunk;
 use crate::schedule::Request;
 use crate::search::{Grids, Search};
 use crate::{Instance, Layout, Op, Pipeline, Split};
@@ -78,7 +79,8 @@ pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &GemmCosts) -> Load {
 /// The cost of one tile of the reduction. Lanes along pixels read elements that are `apart`, from 0
 /// to 1.
 fn step_cost(geometry: &Geometry<'_>, costs: &GemmCosts, apart: f64) -> BlockCost {
-    let Instance { tile, wave, dtype, layout, op, dims, pipeline, .. } = *geometry.instance;
+    let Instance { tile, wave, dtype, layout, op, pipeline, .. } = *geometry.instance;
+    let dims = walked_dims(geometry.instance);
     let (m, n, k, waves) =
         (f64::from(tile.m), f64::from(tile.n), f64::from(tile.k), f64::from(wave.volume()));
     let (loaded, read) = ((m + n) * k, (m * f64::from(wave.n) + n * f64::from(wave.m)) * k);
@@ -131,7 +133,7 @@ pub fn search(
 ) {
     let (costs, conv) = (&request.costs.implicit_gemm, product.conv);
     let launcher = Launcher::new(&costs.launch, request.arch, conv);
-    let Instance { tile, dtype, dims, .. } = *geometry.instance;
+    let (&Instance { tile, dtype, .. }, dims) = (geometry.instance, walked_dims(geometry.instance));
     let (tiles, steps, filled) = (product.tiles(), product.mean_steps(), product.filled());
     let is_planar = conv.inputs()[0].is(Layout::Nchw);
     let apart = if is_planar { (conv.axes[2].stride.min(4) - 1) as f64 / 4.0 } else { 1.0 };
@@ -144,8 +146,11 @@ pub fn search(
         let (busy, alone) = (clocks(0), clocks(1));
         BlockCost { busy: busy + storing, alone: alone + costs.lone_store * storing, ..step }
     };
-    let stores_pixels = is_pointwise(geometry.instance) && conv.op != Op::BwdWeight;
-    let stored = if stores_pixels { geometry.vector } else { product.output_vector() };
+    let stored = match geometry.stores_squares() && product.pixel_vector() == 4 {
+        true => 4,
+        false if is_pointwise(geometry.instance) && conv.op != Op::BwdWeight => geometry.vector,
+        false => product.output_vector(),
+    };
     let whole = setup(by_vector(costs.store, stored * dtype.bytes() / 2));
 
     let run_bytes = (product.channels * u64::from(dtype.bytes())) as f64;
@@ -164,7 +169,8 @@ pub fn search(
         return;
     }
 
-    let parted = setup(costs.store_part);
+    let in_chunks = product.partial_vector() == chunk(dtype);
+    let parted = setup(if in_chunks { costs.store_part } else { costs.store[0] });
     let least = launcher.least_clocks(tiles.saturating_mul(2), parted, tiles as f64 * steps, step);
     if search.rules_out(launcher.load(least, memory_us).plus(launcher.fold_us(2))) {
         return;

@@ -82,18 +82,15 @@ impl<'a> Geometry<'a> {
         let Instance { tile, warp, layout, scheduler, .. } = *self.instance;
         let [a_bytes, b_bytes] = operand_bytes(self.instance, self.mma);
         let index = if layout == Layout::Strided { "i64" } else { "i32" };
-        let mut all =
-            rules::common_constants(self.instance, &self.mma.wrapper, self.footprint.threads);
+        let mut all = common_constants(self.instance, self.mma, self.footprint.threads);
         all.extend(constants! {
             Index: Value::Type(index.into()),
-            kTileM: tile.m,
-            kTileN: tile.n,
-            kTileK: tile.k,
             kWarpM: warp.m,
             kWarpN: warp.n,
             kChiplets: self.has_chiplets,
             kInterwave: scheduler == Scheduler::Interwave,
-            kPointwise: is_pointwise(self.instance),
+            kStoresSquares: self.stores_squares(),
+            kMayStorePlanes: layout != Layout::Nhwc && self.instance.op != Op::BwdWeight,
             kLanesAlongPixels: !self.loads_runs(),
             kVector: self.vector,
             kStages: self.stages,
@@ -112,17 +109,32 @@ impl<'a> Geometry<'a> {
         self.instance.layout == Layout::Nhwc || is_pointwise(self.instance)
     }
 
+    /// Whether plain sums go from registers straight to memory.
+    pub fn stores_squares(&self) -> bool {
+        self.mma.holds_squares() && self.instance.wave.k == 1
+    }
+
     /// Whether the instance's loads and indices suit a problem.
     pub fn check(&self, product: &Product<'_>) -> Result<(), Rejection> {
-        match is_pointwise(self.instance) {
-            true => pointwise::check(product.conv, self.vector)?,
-            false => product.check_vectors(self.instance, self.vector)?,
-        }
+        product.check_vectors(self.instance, self.vector)?;
         if self.reading.buffer_loads {
             check_windows(product)?;
         }
         if self.instance.layout == Layout::Strided { Ok(()) } else { product.check_narrow_images() }
     }
+}
+
+/// The constants of every pipeline.
+pub fn common_constants(instance: &Instance, mma: &Instruction, threads: u32) -> Vec<Constant> {
+    let walked = Instance { dims: pointwise::walked_dims(instance), ..instance.clone() };
+    let mut all = rules::common_constants(&walked, &mma.wrapper, threads);
+    all.extend(constants! {
+        kTileM: instance.tile.m,
+        kTileN: instance.tile.n,
+        kTileK: instance.tile.k,
+        kPointwise: is_pointwise(instance),
+    });
+    all
 }
 
 /// For A and B: its own axis, that axis's extent, and whether its rows in LDS are k.

@@ -1,8 +1,10 @@
 //! The sizes of the matrix product that a convolution is. `operands.hpp` has the table.
 
+use super::pointwise;
 use crate::conv::Axis;
 use crate::family::common::definition::check_narrow_coordinates;
 use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET, gcd, pieces};
+use crate::family::common::rules::chunk;
 use crate::rejection::Field;
 use crate::{Conv, Instance, Op, Rejection, Triple};
 
@@ -107,11 +109,30 @@ impl<'a> Product<'a> {
         [share(m, self.tiles_m, self.tile.m), share(n, self.tiles_n, self.tile.n)]
     }
 
-    /// Elements of the output that one access may store.
+    /// A group's channels along the output's second axis.
+    fn output_run(&self) -> u64 {
+        if self.conv.op == Op::Forward { self.own_channels } else { self.conv.group_inputs() }
+    }
+
+    /// Channels of the output that one access may store.
     pub fn output_vector(&self) -> u32 {
-        let conv = self.conv;
-        let run = if conv.op == Op::Forward { conv.group_outputs() } else { conv.group_inputs() };
-        conv.vector(conv.output(), run)
+        self.conv.vector(self.conv.output(), self.output_run())
+    }
+
+    /// The same for the parts of a split reduction, which are packed and channels-last.
+    pub fn partial_vector(&self) -> u32 {
+        1 << (self.output_run() | u64::from(chunk(self.conv.dtype))).trailing_zeros()
+    }
+
+    /// Consecutive rows of the product that one access may store.
+    pub fn pixel_vector(&self) -> u32 {
+        let (conv, walked) = (self.conv, self.walks[2].pixels);
+        if conv.op == Op::BwdWeight || self.phases() > 1 {
+            return 1;
+        }
+        let width = conv.output().shape[4];
+        let ends = if walked == width { 0 } else { walked | width };
+        1 << (ends | u64::from(conv.pixel_vector(conv.output()))).trailing_zeros()
     }
 
     /// The most parts of equal length, up to `parts` but at least one, with two steps in each.
@@ -123,9 +144,12 @@ impl<'a> Product<'a> {
         self.steps.div_ceil(length.max(1)).max(1)
     }
 
-    /// Whether the inputs can be loaded `needed` channels at a time, by an instance for this filter.
+    /// Whether the inputs can be loaded `needed` elements at a time, by an instance for this filter.
     pub fn check_vectors(&self, instance: &Instance, needed: u32) -> Result<(), Rejection> {
         let conv = self.conv;
+        if pointwise::is_pointwise(instance) {
+            return pointwise::check(conv, needed);
+        }
         let filter = || conv.axes.map(|axis| axis.filter);
         if instance.filter.is_some_and(|declared| declared.map(u64::from) != filter()) {
             return Err(Rejection::Signature(Field::Filter));

@@ -48,8 +48,8 @@ struct Consumer {
   }
 
   TC_DEVICE void multiply_slice(BoxMatrix a, BoxMatrix b, int slice) {
-    constexpr bool kTransposeA = Config::kBackwardWeight;
-    constexpr bool kTransposeB = Config::kBackwardWeight || kWeightsAlongN<Config>;
+    constexpr bool kTransposeA = Config::kBackwardWeight != Config::kPointwise;
+    constexpr bool kTransposeB = Config::kBackwardWeight ? kTransposeA : kWeightsAlongN<Config>;
     constexpr int kAlongRow = kGroupDepthBytes, kDownRows = kGroupDepth<T> * kBoxPitch;
     a = a + slice * (kTransposeA ? kDownRows : kAlongRow);
     b = b + slice * (kTransposeB ? kDownRows : kAlongRow);

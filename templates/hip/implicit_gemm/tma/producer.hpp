@@ -64,6 +64,23 @@ TC_DEVICE void copy_pixel_runs(const TmaArguments& args, const Product<Config>& 
   }
 }
 
+// Channels-first: this lane's box of pixels, for one box of channels after another; in
+// backward-weight the other way round.
+template <class Config>
+TC_DEVICE void copy_planes(const TensorMap& map, const Product<Config>& product, Ring& ring,
+                           int first) {
+  const int own = first + lane_index() * kBox<Config>;
+  TC_NO_UNROLL
+  for (int step = 0; step < product.steps; ++step, ring.advance()) {
+    const int k = product.first_k + step * kBox<Config>;
+    int image = Config::kBackwardWeight ? k : own;
+    const int pixel = take_digit(image, product.args.axes[2].pixels);
+    const int at[4] = {pixel, Config::kBackwardWeight ? own : k, product.group, image};
+    ring.acquire();
+    copy_box(ring.buffer() + lane_index() * ring.layout.box_bytes, map, ring.full(), at);
+  }
+}
+
 template <class Config>
 TC_DEVICE void copy_weights(const TmaArguments& args, const Product<Config>& product, Ring& ring) {
   const int own = product.first_n + lane_index() * kBox<Config>;
@@ -88,7 +105,10 @@ TC_DEVICE void produce_source(const TmaArguments& args) {
   Ring ring{args.source_ring};
   if (lane_index() >= ring.layout.boxes) return;
   for_each_tile<Config>(args, 0, 1, [&](const Product<Config>& product) {
-    if constexpr (Config::kBackwardWeight) {
+    if constexpr (Config::kPointwise) {
+      const int first = Config::kBackwardWeight ? product.first_n : product.first_m;
+      copy_planes(args.source, product, ring, first);
+    } else if constexpr (Config::kBackwardWeight) {
       const int own = lane_index() * (args.halo ? kShareBoxes<Config> : 1);
       PixelRun run = {};
       seek_tap(args, product, tap_box(product, product.first_n / kBox<Config> + own), run);
@@ -105,7 +125,9 @@ TC_DEVICE void produce_partner(const TmaArguments& args) {
   Ring ring{args.partner_ring};
   if (lane_index() >= ring.layout.boxes) return;
   for_each_tile<Config>(args, 0, args.resident ? args.rounds : 1, [&](const auto& product) {
-    if constexpr (Config::kBackwardWeight) {
+    if constexpr (Config::kBackwardWeight && Config::kPointwise) {
+      copy_planes(args.partner, product, ring, product.first_m);
+    } else if constexpr (Config::kBackwardWeight) {
       const int first = product.group * int(args.gemm.own_channels) + product.first_m;
       copy_pixel_runs<Config, false>(args, product, ring, {first + lane_index() * kBox<Config>});
     } else {

@@ -68,7 +68,7 @@ struct Storer {
       const TapBox box = tap_box(product, u32(n) / kBoxWidth);
       int offset = box.channel;
       TC_UNROLL
-      for (int a = 0; a < 3; ++a) offset += box.digits[a] * int(output.strides[2 + a]);
+      for (int a = product.kFirstAxis; a < 3; ++a) offset += box.digits[a] * int(output.strides[2 + a]);
       return {offset, box.digits[2] < args.filter[2] ? args.channels - box.channel : 0};
     } else {
       const int own = args.gemm.own_channels;
@@ -117,6 +117,34 @@ struct Storer {
       const i64 offset = row_offset(i * Mma::kM + row);
       const Chunk<T> chunk = lds_at<Chunk<T>>(staging + row * kPitch + 2 * column);
       if (offset >= 0 && column < box.count) *reinterpret_cast<Chunk<T>*>(to + offset) = chunk;
+    }
+    sync_wave();
+  }
+
+  // The same for a channels-first output, in runs of kPixelRun. The wave's 16 pixels of a channel
+  // take two chunks of LDS, exchanged in every other four channels so that the writes spread.
+  static constexpr int kPixelRun = 4;
+  TC_DEVICE void store_turned(int i, int index, Box box) const {
+    constexpr int kPitch = 2 * kChunkBytes, kAtOnce = kWaveSize * kPixelRun / Mma::kM;
+    const int written = staging + lane / 4 * sizeof(T), exchanged = lane / 2 % 2;
+    for_each_pair(i, index, [&](int column, int half, f32 first, f32 second) {
+      const Pack<T, 2> pair = {pack_pair<T>(first, second)};
+      const int at = written + column * kPitch + (half ^ exchanged) * kChunkBytes;
+      lds_at<T>(at) = pair.get(0);
+      lds_at<T>(at + kPitch) = pair.get(1);
+    });
+    sync_wave();
+    using Run = Pack<T, kPixelRun>;
+    const int pitch = output.strides[1], column = lane / 4;
+    const int read = staging + (lane * sizeof(Run) ^ lane / 16 * kChunkBytes);
+    const i64 offset = row_offset(i * Mma::kM + lane % 4 * kPixelRun);
+    T* const to = static_cast<T*>(output.data) + offset + i64(box.offset + column) * pitch;
+    TC_UNROLL
+    for (int first = 0; first < least(kBoxWidth, kShare<Config> - index * kBoxWidth);
+         first += kAtOnce) {
+      const Run run = lds_at<Run>(read + first * kPitch);
+      if (offset < 0 || first + column >= box.count) continue;
+      *reinterpret_cast<Run*>(to + i64(first) * pitch) = run;
     }
     sync_wave();
   }
@@ -252,7 +280,13 @@ struct Storer {
       return;
     }
     if (!Config::kBackwardWeight && EarlyEpilogue{output}.applies()) finish_early();
-    if (is_plain(rest()) && args.gemm.output_vector == kChunk<T>) {
+    if constexpr (!Config::kBackwardWeight && !kSame<T, f32>) {
+      if (is_plain(rest()) && args.gemm.pixel_vector >= kPixelRun) {
+        return for_each_box([&](int i, int index, Box box) { store_turned(i, index, box); });
+      }
+    }
+    constexpr bool kStoresPlanes = Config::kPointwise && !Config::kBackwardWeight;
+    if (!kStoresPlanes && is_plain(rest()) && args.gemm.output_vector == kChunk<T>) {
       for_each_box([&](int i, int index, Box box) {
         if constexpr (kSame<T, f32>) {
           store_pairs(static_cast<f32*>(output.data), i, index, box);

@@ -47,11 +47,12 @@ coefficients! {
         /// A step's bookkeeping for each 64 rows of a warp group.
         slab: f64 = 13.0,
         /// Clocks for each sum of a tile: to stage it, to store it 1, 2, 4 or 8 at a time, and to
-        /// store it as a part or channels-first; and for each row.
+        /// store it as a part, or channels-first by elements or by runs; and for each row.
         stage: f64 = 0.026,
         store: [f64; 4] = [1.0, 0.54, 0.61, 0.052],
         store_part: f64 = 0.062,
         store_planes: f64 = 0.25,
+        store_runs: f64 = 0.08,
         store_row: f64 = 0.43,
         /// The share of the storing of two teams that the other's multiplies do not hide.
         turns: f64 = 0.047,

@@ -189,6 +189,7 @@ impl<'a> Model<'a> {
         let is_ragged = !(conv.streamed_widths()[1] | u64::from(tile.n)).is_multiple_of(16);
         let per_sum = match plan.folds() {
             true => costs.store_part,
+            false if conv.dtype != DType::Fp32 && product.pixel_vector() >= 4 => costs.store_runs,
             false if !conv.output().is(Layout::Nhwc) => costs.store_planes,
             false if conv.dtype == DType::Fp32 && product.output_vector() > 1 => costs.store_part,
             false => {
@@ -251,7 +252,10 @@ fn copy_clocks(costs: &TmaCosts, gather: &Gather<'_>, rings: &Rings, filled: [f6
     let [channels, own] = conv.streamed_widths().map(|n| n * u64::from(conv.dtype.bytes()) / 2);
     // The channels along each operand's rows, and the share of its rows that lie inside it.
     let whole = |count: u64| count as f64 / count.next_multiple_of(BOX.into()) as f64;
+    let plane = conv.axes[2].input;
     let (widths, inside) = match conv.op {
+        Op::BwdWeight if gather.is_pointwise => ([plane, plane], [filled[1], filled[0]]),
+        _ if gather.is_pointwise => ([plane, conv.group_inputs()], [whole(channels), filled[1]]),
         Op::Forward => ([channels, channels], filled),
         Op::BwdData if conv.dtype == DType::Fp32 => ([channels, channels], filled),
         Op::BwdData => {

@@ -7,7 +7,7 @@ use crate::conv::{Axis, View};
 use crate::family::common::index::{NARROW_COORDINATE, NARROW_OFFSET, buffer};
 use crate::family::common::rules::chunk;
 use crate::family::implicit_gemm::product::{Product, Walk};
-use crate::{Conv, DType, Op, Rejection};
+use crate::{Conv, DType, Layout, Op, Rejection};
 
 /// The largest step of a window.
 const LONGEST_STEP: u64 = 8;
@@ -69,6 +69,9 @@ pub struct Gather<'a> {
     pub window_axes: usize,
     /// Whether the group is the source's last axis, so that a box reads zeros past its end.
     pub group_axis: bool,
+    /// Whether a box of x or y is a run of one plane from each of its channels. Planes are then
+    /// lengthened to whole boxes.
+    pub is_pointwise: bool,
 }
 
 impl<'a> Gather<'a> {
@@ -89,6 +92,10 @@ impl<'a> Gather<'a> {
         let (mut walks, sweeps) =
             (plain.walks, std::array::from_fn(|a| Sweep::new(conv.op, conv.axes[a])));
         let added_rows = if halo { lengthen(conv, geometry, &mut walks[2], sweeps[2])? } else { 0 };
+        let is_pointwise = geometry.is_pointwise;
+        if is_pointwise {
+            walks[2].pixels = walks[2].pixels.next_multiple_of(BOX.into());
+        }
         let rows = u64::from(if conv.op == Op::BwdWeight { tile.k } else { tile.m }) + added_rows;
         Rejection::at_most("the number of pixels in a box", rows, MOST_ROWS)?;
         let product = Product::over(
@@ -103,7 +110,11 @@ impl<'a> Gather<'a> {
         Rejection::at_most("the number of tiles", product.tiles(), NARROW_COORDINATE)?;
 
         let (rows, window_axes) = (rows as u32, conv.dims() as usize);
-        let gather = Self { product, sweeps, halo, rows, window_axes, group_axis: false };
+        let gather =
+            Self { product, sweeps, halo, rows, window_axes, group_axis: false, is_pointwise };
+        if is_pointwise {
+            return Ok(gather);
+        }
         if conv.groups > 1 && conv.op != Op::BwdWeight && product.channels != plain.channels {
             let apart = Self { window_axes: 3, group_axis: true, ..gather };
             if window_axes < 3 && apart.check_windows().is_ok() {
@@ -160,14 +171,18 @@ impl<'a> Gather<'a> {
 
     fn pixel_map(&self, view: &View, sweeps: [Sweep; 3], rows: u32) -> LateMap {
         let axis = |index: usize| (view.shape[index], view.strides[index]);
+        let groups = self.product.conv.groups;
+        let width = view.shape[1] / groups;
+        if self.is_pointwise {
+            let axes = [(width, view.strides[1]), (groups, width * view.strides[1]), axis(0)];
+            return self.map(view, view.shape[4], axes, BOX, None);
+        }
         let mut windows = [2, 1, 0].map(|a| Window {
             lower: sweeps[a].lower as i32,
             upper: sweeps[a].upper(self.product.walks[a].pixels, view.shape[2 + a]) as i32,
             step: sweeps[a].step as u32,
         });
         if self.group_axis {
-            let groups = self.product.conv.groups;
-            let width = view.shape[1] / groups;
             windows[2] = Window { lower: 0, upper: 0, step: 1 };
             return self.map(
                 view,
@@ -181,18 +196,18 @@ impl<'a> Gather<'a> {
         self.map(view, view.shape[1], axes, rows, Some(windows))
     }
 
-    /// `axes` are the extent and the stride of each axis after the channels.
+    /// `axes` are the extent and the stride of each axis after the contiguous one, of `run` elements.
     fn map(
         &self,
         view: &View,
-        channels: u64,
+        run: u64,
         axes: impl IntoIterator<Item = (u64, u64)>,
         rows: u32,
         windows: Option<[Window; 3]>,
     ) -> LateMap {
         let element_bytes = self.product.conv.dtype.bytes();
         let mut map = TensorMap { rank: 1, element_bytes, rows, windows, ..TensorMap::default() };
-        map.extents[0] = channels as u32;
+        map.extents[0] = run as u32;
         for (index, (extent, stride)) in axes.into_iter().enumerate() {
             map.extents[index + 1] = extent as u32;
             map.strides[index] =
@@ -247,10 +262,13 @@ fn check_strides(conv: &Conv) -> Result<(), Rejection> {
         if (0..5).any(|a| view.shape[a] > 1 && view.strides[a] == 0) {
             return Err(Rejection::Unsupported("a stride of zero"));
         }
-        let longest = view.strides.into_iter().fold(0, u64::max);
+        let longest = view.strides.into_iter().fold(view.shape[1] * view.strides[1], u64::max);
         Rejection::at_most("the longest stride of a tensor", longest, LONGEST_STRIDE)?;
     }
     Rejection::at_most("the stride between channels", conv.output().strides[1], NARROW_OFFSET)?;
+    if !conv.w.is(Layout::Nhwc) {
+        return Err(Rejection::Unsupported("weights with gaps between their channels"));
+    }
     let even = |a: usize| {
         let inner_taps: u64 = conv.w.shape[a + 1..].iter().product();
         conv.w.shape[a] == 1 || conv.w.strides[a] == inner_taps * tap_stride(&conv.w)

@@ -7,7 +7,8 @@ use crate::family::Key;
 use crate::family::common::output::fold_entries;
 use crate::family::common::rules::{self, constants};
 use crate::family::common::{fold_runs, transpose};
-use crate::family::implicit_gemm::geometry::{STAGES, VECTOR};
+use crate::family::implicit_gemm::geometry::{STAGES, VECTOR, common_constants};
+use crate::family::implicit_gemm::pointwise::is_pointwise;
 use crate::kernel::{Constant, Entry, Value};
 use crate::rejection::{Field, require};
 use crate::{Architecture, DType, Illegal, Instance, Layout, Math, Op, Scheduler, Triple};
@@ -40,6 +41,8 @@ pub struct Geometry<'a> {
     /// Sets of warp groups that take tiles in turn.
     pub teams: u32,
     pub halo: Option<bool>,
+    /// Whether the rows of its boxes of x and y run along a plane.
+    pub is_pointwise: bool,
 }
 
 impl<'a> Geometry<'a> {
@@ -52,6 +55,7 @@ impl<'a> Geometry<'a> {
             mma: rules::instruction(instance, arch)?,
             teams: if instance.scheduler == Scheduler::Interwave { 2 } else { 1 },
             halo: rules::option(instance, &HALO)?.map(|value| value == 1),
+            is_pointwise: is_pointwise(instance),
         };
         geometry.check_tiling()?;
         geometry.check_footprint()?;
@@ -138,13 +142,10 @@ impl<'a> Geometry<'a> {
     }
 
     pub fn constants(&self) -> Vec<Constant> {
-        let (tile, [pitch, rows, bytes]) = (self.instance.tile, self.staging());
-        let mut all = rules::common_constants(self.instance, &self.mma.wrapper, self.threads());
+        let [pitch, rows, bytes] = self.staging();
+        let mut all = common_constants(self.instance, self.mma, self.threads());
         all.extend(constants! {
             Index: Value::Type("i32".into()),
-            kTileM: tile.m,
-            kTileN: tile.n,
-            kTileK: tile.k,
             kTeams: self.teams,
             kTradesRegisters: self.consumer_waves() > GROUP_WAVES,
             kProducerRegisters: PRODUCER_REGISTERS,
@@ -190,6 +191,10 @@ impl<'a> Geometry<'a> {
                 tile.k == BOX && (wave.n == 1 || self.share().is_multiple_of(BOX)),
                 "that K, and one wave along N or a multiple of 64 for each",
             ),
+            Op::BwdWeight if self.is_pointwise => (
+                tile.k == BOX && self.share().is_multiple_of(BOX),
+                "that K, and whole boxes for each wave along N",
+            ),
             Op::BwdWeight => {
                 (self.share().is_multiple_of(channels), "whole boxes for each wave along N")
             }
@@ -224,11 +229,13 @@ impl<'a> Geometry<'a> {
 }
 
 fn check_operands(instance: &Instance) -> Result<(), Illegal> {
-    let Instance { dtype, math, layout, .. } = *instance;
+    let Instance { dtype, math, layout, filter, .. } = *instance;
+    let copies_planes = layout == Layout::Nchw && filter == Some([1; 3]) && dtype != DType::Fp32;
     require!(
-        layout == Layout::Nhwc,
-        "operands" [Field::Pipeline, Field::Layout],
-        "pipeline tma copies layout nhwc, not {layout}; use another pipeline"
+        layout == Layout::Nhwc || copies_planes,
+        "operands" [Field::Pipeline, Field::Layout, Field::Filter, Field::Dtype],
+        "pipeline tma copies layout nhwc, or nchw in 16 bits with filter 1, and this is {dtype} in \
+         {layout}; use another pipeline"
     );
     require!(
         dtype != DType::Fp32 || math == Math::Tf32,

@@ -86,14 +86,17 @@ impl Planner for Geometry<'_> {
     }
 
     fn writes_channels_first(&self, conv: &Conv) -> bool {
-        /// A smaller output may want its reduction split, and the fold writes only channels-last well.
-        const MANY_ELEMENTS: u64 = 1 << 21;
+        // A small output with a long reduction wants that split, and the fold writes only
+        // channels-last well.
+        const MANY_ELEMENTS: u64 = 1 << 20;
+        const SHORT_REDUCTION: u64 = 1 << 10;
         let pixels_are_adjacent = match conv.op {
             Op::Forward => true,
             Op::BwdData => conv.axes[2].stride == 1 && !Pad::helps(conv),
             Op::BwdWeight => false,
         };
-        pixels_are_adjacent && conv.output().elements() >= MANY_ELEMENTS
+        let is_short = conv.taps() * conv.streamed_widths()[0] <= SHORT_REDUCTION;
+        pixels_are_adjacent && (is_short || conv.output().elements() >= MANY_ELEMENTS)
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

@@ -59,7 +59,10 @@ impl Rings {
                 RingLayout::new(tile.m / geometry.box_channels(), tile.k),
             ),
         };
-        let source = RingLayout::new(source_boxes, gather.rows);
+        let source = match geometry.is_pointwise && op != Op::BwdWeight {
+            true => RingLayout::new(tile.m / BOX, BOX),
+            false => RingLayout::new(source_boxes, gather.rows),
+        };
         let (walk, filter) = (product.walks[2], product.conv.axes[2].filter);
         let reuse = match gather.halo && op != Op::BwdWeight {
             true => (filter as f64 / walk.phases as f64).max(1.0),
