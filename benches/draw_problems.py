@@ -1,8 +1,8 @@
 """Draws the problems on which the cost model is fitted and judged.
 
-They are lines of a corpus and variations of them, weighted towards the 16-bit channels-last layers of
-real models. A layer's shape is its channels, groups, filter, stride and dilation. All problems of one
-shape fall into the same part, whatever their batch, image, padding, type or layout.
+They are lines of a corpus and variations of them, weighted towards the layers of real models. A
+layer's shape is its channels, groups, filter, stride and dilation. All problems of one shape fall into
+the same part, whatever their batch, image, padding, type or layout.
 """
 
 import argparse
@@ -18,6 +18,8 @@ Triple = tuple[int, int, int]
 # A problem's tensors and multiply-adds stay below these, which keeps its timings short.
 MOST_BYTES = 600e6
 MOST_MULTIPLY_ADDS = 1e11
+SINGLE_SHARE = 0.27
+CHANNELS_LAST_SHARE = 0.55
 BATCHES = [
     1,
     2,
@@ -299,12 +301,12 @@ class Drawer:
 
         kinds = [
             ("grouped", 24, self.grouped),
-            ("grouped", 4, listed("grouped")),
+            ("grouped", 7, listed("grouped")),
             ("depthwise", 17, self.depthwise),
             ("depthwise", 7, listed("depthwise")),
             ("dense", 12, self.dense),
-            ("dense", 8, listed("dense 1")),
-            ("dense", 6, listed("dense 2")),
+            ("dense", 18, listed("dense 1")),
+            ("dense", 8, listed("dense 2")),
             ("large filter", 5, self.large_filter),
             ("stem", 4, self.stem),
             ("stem", 2, listed("stem")),
@@ -352,12 +354,12 @@ def main() -> None:
     lines: dict[str, None] = {}
     while len(lines) < args.count:
         kind, layer = drawer.layer()
-        is_single = drawer.random.random() < 0.08
+        is_single = drawer.random.random() < SINGLE_SHARE
         work = layer.multiply_adds() * (16 if is_single else 1)
         part = "test" if zlib.crc32(layer.shape().encode()) % 5 == 0 else "train"
         is_short = 0 < work < MOST_MULTIPLY_ADDS and layer.bytes() < MOST_BYTES
         if is_short and part == args.part and layer.shape() not in excluded:
-            channels_last = drawer.random.random() < (0.5 if is_single else 0.86)
+            channels_last = drawer.random.random() < CHANNELS_LAST_SHARE
             program = "conv" if is_single else "convfp16"
             lines[
                 f"{layer.command(program, channels_last, drawer.pick([1, 2, 4]))} # {kind}"

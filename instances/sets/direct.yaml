@@ -23,3 +23,6 @@ sets:
   - name: direct_last_resort
     signature: { <<: *last, dtype: [fp16, bf16], dims: 3, filter: 1x3x3 }
     algorithm: { family: direct, tile: 4x4x1 }
+  - name: direct_last_resort_channels_first
+    signature: { <<: *first, dtype: [fp16, bf16], dims: 3, filter: 1x3x3 }
+    algorithm: { family: direct, tile: 2x8x1 }

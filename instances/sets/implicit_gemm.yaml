@@ -7,12 +7,15 @@ x-nvidia: &nvidia nvidia
 x-half: &half { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2 }
 x-single: &single { op: "*", dtype: fp32, layout: nhwc, dims: 2 }
 x-pointwise: &pointwise { <<: *half, layout: nchw, dims: 3, filter: 1 }
+x-pointwise-data: &pointwise_data { <<: *pointwise, op: [forward, bwd_data] }
+x-pointwise-weights: &pointwise_weights { <<: *pointwise, op: bwd_weight }
 x-square: &square { wave: 2x2x1, warp: 32x32x16 }
 x-tall: &tall { wave: 4x1x1, warp: 16x16x16 }
 x-flat: &flat { wave: 1x4x1, warp: 16x16x16 }
 x-hopper: &hopper { <<: *half, op: [forward, bwd_data], dims: 3 }
 x-hopper-weights: &hopper_weights { <<: *hopper, op: bwd_weight }
 x-plain: &plain { pipeline: async, warp: 16x32x4 }
+x-runs: &runs { pipeline: async, wave: 2x2x1, warp: 16x16x16, vector: 4 }
 x-tma: &tma { pipeline: tma, warp: 16x16x16 }
 
 sets:
@@ -82,22 +85,17 @@ sets:
 
   - name: gemm_tma_pointwise
     arch: sm_90a
-    signature: { <<: *pointwise, op: [forward, bwd_data] }
+    signature: *pointwise_data
     algorithm:
       <<: *tma
-      tile: [64x256x64, 128x128x64, 192x96x64, 64x128x64, 128x64x64, 64x64x64, 256x32x64]
+      tile: [64x256x64, 128x128x64, 128x64x64, 64x64x64]
       wave: 4x1x1
       scheduler: interwave
 
   - name: gemm_tma_pointwise_weights
     arch: sm_90a
-    signature: &pointwise_weights { <<: *pointwise, op: bwd_weight }
-    algorithm: { <<: *tma, tile: [128x128x64, 128x256x64, 128x64x64], wave: 8x1x1 }
-
-  - name: gemm_tma_pointwise_weights_narrow
-    arch: sm_90a
     signature: *pointwise_weights
-    algorithm: { <<: *tma, tile: [64x64x64, 64x128x64], wave: 4x1x1 }
+    algorithm: { <<: *tma, tile: [128x128x64, 128x64x64], wave: 8x1x1 }
 
   # What the copy engine cannot walk, such as very wide dilation.
   - name: gemm_async_hopper
@@ -161,47 +159,93 @@ sets:
   - name: gemm_pointwise
     arch: *nvidia
     signature: *pointwise
-    algorithm: { tile: [128x128x32, 128x64x32, 64x64x64], wave: 2x2x1, warp: 16x16x16, pipeline: async, vector: [4, 8] }
+    algorithm: { <<: *runs, tile: [128x128x32, 64x64x64] }
+
+  - name: gemm_pointwise_medium
+    arch: *nvidia
+    signature: *pointwise_data
+    algorithm: { <<: *runs, tile: 128x64x32 }
+
+  - name: gemm_pointwise_few_outputs
+    arch: *nvidia
+    signature: *pointwise_data
+    algorithm: { <<: *runs, tile: 128x16x16, wave: 4x1x1 }
+
+  - name: gemm_pointwise_few_filters
+    arch: *nvidia
+    signature: *pointwise_weights
+    algorithm: { <<: *runs, tile: 32x64x64, stages: 4 }
+
+  - name: gemm_pointwise_wide_loads
+    arch: *async
+    signature: *pointwise
+    algorithm: { <<: *runs, tile: [128x128x32, 128x64x32, 64x64x64], vector: 8 }
 
   - name: gemm_pointwise_fp32
     arch: *nvidia
+    signature: { <<: *pointwise_data, dtype: fp32 }
+    algorithm: { <<: *plain, tile: [128x64x16, 64x64x16, 128x32x16], wave: 4x1x1, vector: 4 }
+
+  - name: gemm_pointwise_fp32_small
+    arch: *nvidia
     signature: { <<: *pointwise, dtype: fp32 }
-    algorithm: { <<: *plain, tile: [128x64x16, 64x64x16, 128x32x16, 256x32x16], wave: 4x1x1, vector: 4 }
+    algorithm: { <<: *plain, tile: 32x32x32, wave: 1x1x4, vector: 4 }
+
+  - name: gemm_pointwise_fp32_weights
+    arch: *nvidia
+    signature: { <<: *pointwise_weights, dtype: fp32 }
+    algorithm: { <<: *plain, tile: 32x64x32, wave: 1x1x4, vector: 4 }
+
+  - name: gemm_pointwise_fp32_weights_large
+    arch: *nvidia
+    signature: { <<: *pointwise_weights, dtype: fp32 }
+    algorithm: { <<: *plain, tile: 128x64x16, wave: 4x1x1, vector: 4 }
 
   - name: gemm_pointwise_tf32
     arch: *nvidia
     signature: { <<: *pointwise, dtype: fp32, math: tf32 }
-    algorithm: { tile: 128x64x32, wave: 4x2x1, warp: 16x16x8, pipeline: async, vector: 4 }
+    algorithm: { <<: *runs, tile: 128x64x32, wave: 4x2x1, warp: 16x16x8 }
 
   - name: gemm_fp32
     arch: *nvidia
-    signature: &both_layouts { <<: *single, layout: [nhwc, nchw] }
-    algorithm: { <<: *plain, tile: 128x64x16, wave: 4x1x1 }
+    signature: &single_data { <<: *single, op: [forward, bwd_data] }
+    algorithm: { <<: *plain, tile: 128x64x32, wave: 4x1x1, stages: 2 }
 
   - name: gemm_fp32_large
     arch: *nvidia
-    signature: *single
+    signature: *single_data
     algorithm: { <<: *plain, tile: 128x128x16, wave: 4x2x1 }
+
+  - name: gemm_fp32_weights_large
+    arch: *nvidia
+    signature: { <<: *single, op: bwd_weight }
+    algorithm: { <<: *plain, tile: 128x128x8, wave: 2x2x1 }
+
+  - name: gemm_fp32_channels_first
+    arch: *nvidia
+    signature: { <<: *single, layout: nchw }
+    algorithm: { <<: *plain, tile: 128x64x16, wave: 4x1x1 }
 
   - name: gemm_fp32_small
     arch: *nvidia
-    signature: { <<: *both_layouts, dims: 3 }
+    signature: { <<: *single, layout: [nhwc, nchw], dims: 3 }
     algorithm: { <<: *plain, tile: 64x64x16, wave: 4x1x1 }
 
+  # The waves share the reduction.
   - name: gemm_fp32_few_pixels
     arch: *nvidia
     signature: *single
-    algorithm: { <<: *plain, tile: 64x64x32, wave: 2x1x2 }
-
-  - name: gemm_fp32_few_outputs
-    arch: *nvidia
-    signature: { <<: *both_layouts, op: [forward, bwd_data] }
-    algorithm: { <<: *plain, tile: 256x32x16, wave: 4x1x1 }
+    algorithm: { <<: *plain, tile: 32x32x32, wave: 1x1x4 }
 
   - name: gemm_fp32_few_filters
     arch: *nvidia
-    signature: { <<: *both_layouts, op: bwd_weight }
-    algorithm: { <<: *plain, tile: 32x64x32, wave: 1x1x4 }
+    signature: { <<: *single, op: bwd_weight, layout: nchw }
+    algorithm: { <<: *plain, tile: 32x32x32, wave: 1x1x4 }
+
+  - name: gemm_fp32_few_outputs
+    arch: *nvidia
+    signature: { <<: *single_data, layout: [nhwc, nchw] }
+    algorithm: { <<: *plain, tile: 256x32x16, wave: 4x1x1 }
 
   - name: gemm_fp32_odd_channels
     arch: *nvidia

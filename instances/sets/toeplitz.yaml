@@ -118,3 +118,7 @@ sets:
     arch: *nvidia
     signature: { <<: *planar, dims: 3, filter: 3 }
     algorithm: { <<: *basic, tile: 56x8x32 }
+  - name: planar_volume_strided
+    arch: *nvidia
+    signature: { <<: *planar, dims: 3, filter: 3, stride: [1x2x2, 2] }
+    algorithm: { <<: *basic, tile: 32x8x40 }
