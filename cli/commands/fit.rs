@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use tileconv::model::Prepared;
-use tileconv::model::cost::{Observed, Timed, Trim};
+use tileconv::model::cost::{Observed, Timed};
 use tileconv::{Architecture, CostModel, Settings};
 
 use super::options::Code;
@@ -60,7 +60,7 @@ pub fn execute(args: Args) -> Result<()> {
         BTreeMap::from_iter(units.into_iter().map(|units| (units, target.arch.clone())));
     archs.iter_mut().for_each(|(&units, arch)| arch.card.units = units);
     let instances = target.instances.iter().filter_map(|compiled| {
-        let prepared = Prepared::new(&compiled.instance, &target.arch, Trim::default()).ok()?;
+        let prepared = Prepared::new(&compiled.instance, &target.arch, &start).ok()?;
         Some((compiled.instance.name(), prepared))
     });
     let instances = instances.collect();

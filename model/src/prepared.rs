@@ -1,76 +1,21 @@
 //! An instance that is ready to answer problems.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 
-use crate::cost::{Trim, Work};
-use crate::family::{Copies, Planner, Transpose};
-use crate::schedule::{Request, Schedule};
+use crate::cost::{Pace, Trim};
+use crate::family::Planner;
+use crate::question::Viewpoint;
+use crate::schedule::Schedule;
 use crate::search::Search;
-use crate::signature::Signature;
-use crate::{Architecture, Estimate, Illegal, Instance, Rejection, Split};
+use crate::{Architecture, CostModel, Estimate, Illegal, Instance, Question, Rejection, Split};
 
-/// A request, with what all instances would otherwise work out about it.
-#[derive(Debug)]
-pub struct Question<'a> {
-    request: Request<'a>,
-    signature: Signature,
-    work: Work,
-    /// With copies of all tensors, and of only the inputs.
-    transposed: [OnceCell<Result<Transposed, Rejection>>; 2],
-}
-
-/// A request on channels-last copies of its tensors.
-#[derive(Debug)]
-struct Transposed {
-    copies: Copies<Transpose>,
-    work: Work,
-    time_us: f64,
-}
-
-impl<'a> Question<'a> {
-    /// The question of how to compute `request`.
-    pub fn new(request: Request<'a>) -> Self {
-        Self {
-            request,
-            signature: Signature::of(&request),
-            work: Work::new(request.conv, request.arch),
-            transposed: Default::default(),
-        }
-    }
-
-    /// Whether `instance` was declared for such a problem.
-    pub fn match_signature(&self, instance: &Instance) -> Result<(), Rejection> {
-        self.signature.mismatch(instance).map_or(Ok(()), |field| Err(Rejection::Signature(field)))
-    }
-
-    fn transposed(&self, planner: &dyn Planner) -> Result<&Transposed, Rejection> {
-        let request = &self.request;
-        let only_inputs = planner.writes_channels_first(request.conv);
-        let transposed = self.transposed[usize::from(only_inputs)].get_or_init(|| {
-            let copies =
-                if only_inputs { Copies::of_inputs(request) } else { Copies::new(request) }?;
-            let work = Work::new(copies.request(request).conv, request.arch);
-            Ok(Transposed { time_us: copies.time_us(request), work, copies })
-        });
-        transposed.as_ref().map_err(Rejection::clone)
-    }
-
-    /// What an instance is asked, and the time of the copies that this takes.
-    fn put_to(&self, prepared: &Prepared<'_>) -> Result<(Request<'_>, &Work, f64), Rejection> {
-        if self.signature.has_layout(prepared.instance.layout) {
-            return Ok((self.request, &self.work, 0.0));
-        }
-        let Transposed { copies, work, time_us } = self.transposed(&*prepared.planner)?;
-        Ok((copies.request(&self.request), work, *time_us))
-    }
-}
-
-/// An instance with its geometry on one architecture. Questions must be about that architecture.
+/// An instance with its geometry and its costs. Questions must have the same architecture and model.
 #[derive(Debug)]
 pub struct Prepared<'a> {
     instance: &'a Instance,
+    viewpoint: Viewpoint,
     trim: Trim,
+    pace: Pace,
     planner: Box<dyn Planner + 'a>,
 }
 
@@ -79,10 +24,12 @@ impl<'a> Prepared<'a> {
     pub fn new(
         instance: &'a Instance,
         arch: &'a Architecture,
-        trim: Trim,
+        model: &CostModel,
     ) -> Result<Self, Illegal> {
         instance.check_ranges()?;
-        Ok(Self { instance, trim, planner: instance.family.rules().planner(instance, arch)? })
+        let planner = instance.family.rules().planner(instance, arch)?;
+        let (trim, pace) = (model.trim(instance), planner.pace(model.coefficients(instance.op)));
+        Ok(Self { instance, viewpoint: Viewpoint::of(instance), trim, pace, planner })
     }
 
     /// The instance.
@@ -93,8 +40,10 @@ impl<'a> Prepared<'a> {
     /// A time that no estimate is below, found in a fraction of the time of one. Without it the
     /// instance does not serve the problem.
     pub fn floor_us(&self, question: &Question<'_>) -> Option<f64> {
-        let (request, work, added_us) = question.put_to(self).ok()?;
-        Some(self.trim.time_us(self.planner.floor(&request, work)?) + added_us)
+        let (request, form) = question.form(self.viewpoint).ok()?;
+        Some(
+            self.trim.time_us(self.planner.floor(&request, &form.work, self.pace)?) + form.added_us,
+        )
     }
 
     /// The split that the instance would take, or else the `only` one, unless that is sure to take
@@ -105,7 +54,7 @@ impl<'a> Prepared<'a> {
         only: Option<Split>,
         bound_us: f64,
     ) -> Option<Estimate> {
-        self.best(question, Search::new(only, self.trim, bound_us)).ok()
+        self.best(question, self.pace, Search::new(only, self.trim, bound_us)).ok()
     }
 
     /// The split that the instance would take, or else the `only` one.
@@ -114,22 +63,24 @@ impl<'a> Prepared<'a> {
         question: &Question<'_>,
         only: Option<Split>,
     ) -> Result<Estimate, Rejection> {
-        self.estimate_with(question, only, self.trim)
+        self.best(question, self.pace, Search::new(only, self.trim, f64::INFINITY))
     }
 
+    /// The same under another model: the question's coefficients, and this trim.
     pub(crate) fn estimate_with(
         &self,
         question: &Question<'_>,
         only: Option<Split>,
         trim: Trim,
     ) -> Result<Estimate, Rejection> {
-        self.best(question, Search::new(only, trim, f64::INFINITY))
+        let pace = self.planner.pace(question.request.costs);
+        self.best(question, pace, Search::new(only, trim, f64::INFINITY))
     }
 
     /// The splits that are worth timing: the one that it would take, then the others by estimate.
     pub fn splits(&self, question: &Question<'_>) -> Result<Vec<Estimate>, Rejection> {
         let mut search = Search::listing(self.trim);
-        self.search(question, &mut search)?;
+        self.search(question, self.pace, &mut search)?;
         let mut listed = search.into_listed();
         listed.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
         listed.insert(0, self.estimate(question, None)?);
@@ -145,11 +96,8 @@ impl<'a> Prepared<'a> {
         estimate: Estimate,
     ) -> Result<Schedule, Rejection> {
         let (request, Estimate { split, time_us }) = (&question.request, estimate);
-        let own = |request: &Request<'_>| self.planner.launches(request, split);
-        let (mut launches, workspace) = match question.signature.has_layout(self.instance.layout) {
-            true => own(request)?,
-            false => question.transposed(&*self.planner)?.copies.around(request, own)?,
-        };
+        let (mut launches, workspace) =
+            question.around(self.viewpoint, |request| self.planner.launches(request, split))?;
         if request.conv.output().elements() == 0 {
             launches.clear();
         }
@@ -161,15 +109,26 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    fn best(&self, question: &Question<'_>, mut search: Search) -> Result<Estimate, Rejection> {
-        self.search(question, &mut search)?;
+    fn best(
+        &self,
+        question: &Question<'_>,
+        pace: Pace,
+        mut search: Search,
+    ) -> Result<Estimate, Rejection> {
+        self.search(question, pace, &mut search)?;
         search.into_best()
     }
 
-    fn search(&self, question: &Question<'_>, search: &mut Search) -> Result<(), Rejection> {
+    fn search(
+        &self,
+        question: &Question<'_>,
+        pace: Pace,
+        search: &mut Search,
+    ) -> Result<(), Rejection> {
         question.match_signature(self.instance)?;
-        let (request, work, added_us) = question.put_to(self)?;
-        search.begin(self.planner.floor(&request, work).unwrap_or_default(), added_us);
+        let (request, form) = question.form(self.viewpoint).map_err(Rejection::clone)?;
+        let floor = self.planner.floor(&request, &form.work, pace);
+        search.begin(floor.unwrap_or_default(), form.added_us);
         self.planner.search(&request, search)
     }
 }

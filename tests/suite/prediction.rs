@@ -136,7 +136,7 @@ fn every_listed_split_can_be_forced_and_no_other_is_taken_for_it() {
 fn estimates_allocate_nothing_and_respect_their_floors() {
     let dispatcher = offline("sm_90a", &Settings::default());
     let (Target { arch, instances, .. }, model) = (dispatcher.target(), dispatcher.cost_model());
-    let prepare = |instance| Prepared::new(instance, arch, model.trim(instance)).unwrap();
+    let prepare = |instance| Prepared::new(instance, arch, model).unwrap();
     let prepared: Vec<_> = instances.iter().map(|compiled| prepare(&compiled.instance)).collect();
     let (cases, mut served) = (layers(150, 5), 0);
     let counts = allocation_counter::measure(|| {

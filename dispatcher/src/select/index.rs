@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Candidate, PlanOptions};
+use super::{Candidate, Lender, PlanOptions};
 use crate::model::{Conv, Prepared, Question};
-use crate::{Architecture, CostModel, DType, Estimate, Instance, Op, Target};
+use crate::{Architecture, CostModel, DType, Estimate, Op, Target};
 
 /// A target's instances, with their geometry, by signature.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct Index<'a> {
     by_name: HashMap<String, usize>,
     /// For each direction and type, the tiers of priority from the highest down.
     tiers: BTreeMap<(Op, DType), Vec<Tier>>,
-    lenders: BTreeMap<DType, (usize, &'a Instance)>,
+    lenders: BTreeMap<DType, Lender>,
 }
 
 /// Positions in [`Index::entries`], in groups of one signature, by its count and width of groups.
@@ -38,10 +38,10 @@ impl<'a> Index<'a> {
         for (index, compiled) in target.instances.iter().enumerate() {
             let instance = &compiled.instance;
             if instance.lends_transposition() {
-                lenders.entry(instance.dtype).or_insert((index, instance));
+                lenders.entry(instance.dtype).or_insert_with(|| (index, instance.name().into()));
             }
             // A ranking says why an illegal instance declines.
-            let Ok(prepared) = Prepared::new(instance, arch, model.trim(instance)) else {
+            let Ok(prepared) = Prepared::new(instance, arch, model) else {
                 continue;
             };
             let tiers = sorted.entry((instance.op, instance.dtype)).or_default();
@@ -63,7 +63,7 @@ impl<'a> Index<'a> {
 
     /// The best estimate among the candidates of the highest priority, and equal estimates by name.
     pub fn choose(&self, conv: &Conv, options: &PlanOptions) -> Option<Candidate<'a>> {
-        let lender = self.lenders.get(&conv.dtype).copied();
+        let lender = self.lenders.get(&conv.dtype);
         let question = options.question(conv, self.arch, self.model, lender.is_some());
         let candidate = |entry: &Entry<'a>, estimate| {
             let Entry { ref prepared, ref name, index } = *entry;
@@ -73,7 +73,7 @@ impl<'a> Index<'a> {
                 name: name.clone(),
                 index,
                 schedule,
-                lender,
+                lender: lender.cloned(),
             })
         };
         if let Some(name) = &options.instance {

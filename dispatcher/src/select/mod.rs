@@ -6,6 +6,8 @@ mod ranking;
 pub(crate) use index::Index;
 pub use ranking::{Declined, NoInstance, Ranking};
 
+use std::sync::Arc;
+
 use crate::model::args::KernelArguments;
 use crate::model::schedule::{Request, Schedule};
 use crate::model::{Conv, Question};
@@ -39,6 +41,8 @@ impl PlanOptions {
     }
 }
 
+type Lender = (usize, Arc<str>);
+
 /// An instance that serves the problem.
 ///
 /// See the example of [`Dispatcher::rank`](crate::Dispatcher::rank).
@@ -54,8 +58,8 @@ pub struct Candidate<'a> {
     /// Its split, launches, workspace and estimated time.
     #[doc(hidden)]
     pub schedule: Schedule,
-    /// The position and the instance whose code object holds its borrowed launches.
-    lender: Option<(usize, &'a Instance)>,
+    /// The position and the name of the instance whose code object holds its borrowed launches.
+    lender: Option<Lender>,
 }
 
 impl Candidate<'_> {
@@ -73,14 +77,13 @@ impl Candidate<'_> {
     #[doc(hidden)]
     pub fn launches(&self) -> Vec<KernelLaunch> {
         let launches = self.schedule.launches.iter().map(|launch| {
-            let lender = self.lender.filter(|_| launch.borrowed);
-            let (index, owner) = match lender {
-                Some((index, lender)) => (index, lender.name()),
-                None => (self.index, self.name.clone()),
+            let (index, owner) = match &self.lender {
+                Some((index, name)) if launch.borrowed => (*index, &**name),
+                _ => (self.index, &*self.name),
             };
             KernelLaunch {
                 index,
-                symbol: owner + launch.suffix,
+                symbol: [owner, launch.suffix].concat(),
                 grid: launch.grid,
                 block: [launch.threads, 1, 1],
                 lds_bytes: launch.lds_bytes,

@@ -62,6 +62,7 @@ impl<'a> Ranking<'a> {
         let lends =
             |instance: &Instance| instance.dtype == conv.dtype && instance.lends_transposition();
         let lender = instances.iter().copied().find(|(_, instance)| lends(instance));
+        let lender = lender.map(|(index, instance)| (index, instance.name().into()));
         let question = options.question(conv, arch, &model, lender.is_some());
         for (index, instance) in instances {
             if options.instance.as_ref().is_some_and(|name| *name != instance.name()) {
@@ -70,7 +71,7 @@ impl<'a> Ranking<'a> {
             let schedule = schedule(instance, arch, &model, &question, options.split);
             match schedule {
                 Ok(schedule) => {
-                    let name = instance.name();
+                    let (name, lender) = (instance.name(), lender.clone());
                     candidates.push(Candidate { instance, name, index, schedule, lender });
                 }
                 Err(reason) => declined.push(Declined { instance, reason }),
@@ -97,7 +98,7 @@ impl<'a> Ranking<'a> {
     /// the others by estimate. [`PlanOptions::split`] forces one.
     pub fn splits(&self, candidate: &Candidate<'_>) -> Vec<Estimate> {
         let instance = candidate.instance;
-        let prepared = Prepared::new(instance, self.arch, self.model.trim(instance)).ok();
+        let prepared = Prepared::new(instance, self.arch, &self.model).ok();
         prepared
             .and_then(|prepared| prepared.splits(&self.question(candidate)).ok())
             .unwrap_or_default()
@@ -152,7 +153,7 @@ fn schedule(
     only: Option<Split>,
 ) -> Result<Schedule, Rejection> {
     question.match_signature(instance)?;
-    let prepared = Prepared::new(instance, arch, model.trim(instance))?;
+    let prepared = Prepared::new(instance, arch, model)?;
     prepared.schedule(question, prepared.estimate(question, only)?)
 }
 

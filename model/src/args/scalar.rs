@@ -24,6 +24,7 @@ pub enum ScalarType {
 
 impl ScalarType {
     /// C's `sizeof`.
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::U8 => 1,
@@ -57,6 +58,7 @@ macro_rules! scalars {
     ($($ty:ty => $variant:ident),+) => {$(
         impl Scalar for $ty {
             const TYPE: ScalarType = ScalarType::$variant;
+            #[inline]
             fn write(self, bytes: &mut [u8]) {
                 bytes.copy_from_slice(&self.to_le_bytes());
             }

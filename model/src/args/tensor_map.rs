@@ -46,6 +46,8 @@ impl TensorMap {
     pub const BYTES: usize = 128;
     /// Their alignment.
     pub const ALIGNMENT: usize = 64;
+    /// The packed form starts with the address and the strides.
+    const WIDE_BYTES: usize = 5 * size_of::<u64>();
 
     /// The bytes from the tensor's first element to the end of its last.
     pub fn span(&self) -> u64 {
@@ -59,22 +61,24 @@ impl Scalar for TensorMap {
     const TYPE: ScalarType = ScalarType::TensorMap;
 
     fn write(self, bytes: &mut [u8]) {
-        let wide = [self.address.0].into_iter().chain(self.strides).flat_map(u64::to_le_bytes);
-        let windows = self.windows.unwrap_or_default().into_iter();
-        let windows = windows.flat_map(|w| [w.lower as u32, w.upper as u32, w.step]);
-        let narrow = self
-            .extents
-            .into_iter()
-            .chain([self.rank, self.rows])
-            .chain(windows)
-            .chain([self.element_bytes]);
-        let mut all = wide.chain(narrow.flat_map(u32::to_le_bytes));
-        bytes.fill_with(|| all.next().unwrap_or(0));
+        let (wide, narrow) = bytes.split_at_mut(Self::WIDE_BYTES);
+        let slots = wide.chunks_exact_mut(size_of::<u64>());
+        let values = [self.address.0].into_iter().chain(self.strides);
+        slots.zip(values).for_each(|(slot, value)| value.write(slot));
+
+        narrow.fill(0);
+        let windows = self.windows.unwrap_or_default();
+        let windows = windows.map(|w| [w.lower as u32, w.upper as u32, w.step]);
+        let mut slots = narrow.chunks_exact_mut(size_of::<u32>());
+        let counts = [self.rank, self.rows];
+        for values in [&self.extents, &counts[..], windows.as_flattened(), &[self.element_bytes]] {
+            values.iter().zip(&mut slots).for_each(|(value, slot)| value.write(slot));
+        }
     }
 
     fn read(bytes: &[u8]) -> Self {
         let wide = |index: usize| u64::read(&bytes[8 * index..]);
-        let narrow = |index: usize| u32::read(&bytes[40 + 4 * index..]);
+        let narrow = |index: usize| u32::read(&bytes[Self::WIDE_BYTES + 4 * index..]);
         let windows = [7, 10, 13].map(|at| Window {
             lower: narrow(at) as i32,
             upper: narrow(at + 1) as i32,

@@ -20,8 +20,8 @@ pub use fit::{Observed, Timed};
 pub(crate) use load::overlapped;
 pub use load::{Load, Trim};
 use serde::{Deserialize, Serialize};
-pub use work::Work;
 pub(crate) use work::covering;
+pub use work::{Pace, Work};
 
 use crate::{Architecture, DType, Instance, Op};
 

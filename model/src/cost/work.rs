@@ -1,7 +1,7 @@
 //! The size of a problem, for floors that take a few nanoseconds.
 
 use super::Load;
-use crate::family::{LaunchCosts, flatten};
+use crate::family::LaunchCosts;
 use crate::{Architecture, Conv, Op};
 
 /// A convolution as matrix products: `batches` of them, each of `pixels` by `widths[1]` by `taps`
@@ -39,12 +39,20 @@ impl Products {
     }
 }
 
+/// The clocks of an instance's block that no problem lowers.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// Those for which it occupies a unit: once, and in each step of its main loop.
+    pub(crate) setup: f64,
+    pub(crate) step: f64,
+    /// Those that the shortest block takes with a unit to itself.
+    pub(crate) alone: f64,
+}
+
 /// What every instance must do for a problem on a device.
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
     pub(crate) products: Products,
-    /// The same once its patches are [flattened](flatten).
-    pub(crate) flat: Products,
     /// The times of a plain copy for the bytes that are read, and for those that are written.
     pub(crate) read_us: f64,
     pub(crate) written_us: f64,
@@ -59,7 +67,6 @@ impl Work {
         let clock_us = 1.0 / f64::from(arch.card.clock_mhz);
         Self {
             products,
-            flat: flatten(conv).map_or(products, |flat| Products::new(&flat)),
             read_us: (first.elements() + second.elements()) as f64 * element_us,
             written_us: conv.output().elements() as f64 * element_us,
             clock_us,

@@ -11,17 +11,17 @@ pub(crate) use self::common::cost::{CopyCosts, LaunchCosts};
 pub(crate) use self::common::stand_in::Copies;
 pub(crate) use self::common::transpose::Transpose;
 pub(crate) use self::direct::DirectCosts;
-pub(crate) use self::implicit_gemm::{GemmCosts, TmaCosts, flatten};
+pub(crate) use self::implicit_gemm::{GemmCosts, Reshape, TmaCosts, stores_planes};
 pub(crate) use self::row_stream::RowStreamCosts;
 pub(crate) use self::stem::StemCosts;
 pub(crate) use self::toeplitz::ToeplitzCosts;
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::Kernel;
 use crate::schedule::{Launches, Request};
 use crate::search::Search;
 use crate::split::Split;
 use crate::vocabulary::words;
-use crate::{Architecture, Conv, DType, Illegal, Instance, Math, Pipeline, Rejection, Triple};
+use crate::{Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, Triple};
 
 words! {
     /// A way of computing convolutions, with its own kernels and rules.
@@ -98,14 +98,12 @@ pub trait Rules: Sync {
 
 /// How one instance computes the requests that match its signature.
 pub trait Planner: std::fmt::Debug + Send + Sync {
+    /// What its floor needs that no problem changes.
+    fn pace(&self, costs: &Coefficients) -> Pace;
+
     /// A load that none of its splits is below, from a few multiplications. There is none if a few
     /// comparisons show that it does not serve the request.
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load>;
-
-    /// Whether a channels-last instance stores this problem's output in any layout, with no copy.
-    fn writes_channels_first(&self, _: &Conv) -> bool {
-        false
-    }
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load>;
 
     /// Offers the splits that fit the request, or says why it cannot serve it. It must not allocate.
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection>;

@@ -24,7 +24,10 @@ impl Divisor {
     pub fn new(value: u64) -> Self {
         let value = value.max(1);
         let shift = value.next_power_of_two().trailing_zeros();
-        let fraction = ((u128::from((1 << shift) - value) << 64) / u128::from(value)) as u64;
+        let fraction = match (1 << shift) - value {
+            0 => 0, // most, which spares a long division
+            excess => ((u128::from(excess) << 64) / u128::from(value)) as u64,
+        };
         let magic32 = ((fraction >> 32) as u32).wrapping_add(1);
         Self { value: value as i64, magic64: fraction + 1, magic32, shift }
     }

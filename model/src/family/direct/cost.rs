@@ -2,7 +2,7 @@
 
 use super::geometry::Geometry;
 use super::layer::Layer;
-use crate::cost::{Load, Work, coefficients, overlapped};
+use crate::cost::{Load, Pace, Work, coefficients, overlapped};
 use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, LaunchCosts, Launcher};
 use crate::family::common::output::Partials;
 use crate::schedule::Request;
@@ -34,13 +34,18 @@ coefficients! {
     }
 }
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &DirectCosts) -> Load {
+/// A step is one multiply-add.
+pub fn pace(geometry: &Geometry<'_>, costs: &DirectCosts) -> Pace {
     let Geometry { instance, footprint, taps, window, .. } = geometry;
     let multiplies = f64::from(instance.tile.volume() * taps[1] * taps[2]);
     let instructions = costs.access * f64::from(*window) + costs.window + multiplies;
     let waves = f64::from(instance.wave.volume()) / f64::from(footprint.threads);
-    let busy = costs.issue * instructions * waves * work.products.multiply_adds() / multiplies;
-    work.floor(&costs.launch, busy, costs.start_clocks + costs.latency)
+    let step = costs.issue * instructions * waves / multiplies;
+    Pace { setup: 0.0, step, alone: costs.start_clocks + costs.latency }
+}
+
+pub fn floor(work: &Work, pace: Pace, costs: &DirectCosts) -> Load {
+    work.floor(&costs.launch, pace.step * work.products.multiply_adds(), pace.alone)
 }
 
 /// Offers the numbers of parts that fill the device.

@@ -12,7 +12,7 @@ use self::layer::Layer;
 use super::common::output::{self, plain_fold};
 use super::common::rules::NO_INSTRUCTION;
 use super::{Choices, Key, Planner, Rules};
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Launches, Request};
 use crate::search::Search;
@@ -62,9 +62,13 @@ impl Rules for Direct {
 }
 
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.direct)
+    }
+
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
         layer::check_widths(request.conv).ok()?;
-        Some(cost::floor(self, work, &request.costs.direct))
+        Some(cost::floor(work, pace, &request.costs.direct))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

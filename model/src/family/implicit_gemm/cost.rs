@@ -3,7 +3,7 @@
 use super::geometry::Geometry;
 use super::pointwise::{is_pointwise, walked_dims};
 use super::product::Product;
-use crate::cost::{Load, Work, coefficients, covering, overlapped};
+use crate::cost::{Load, Pace, Work, coefficients, covering, overlapped};
 use crate::family::common::cost::{
     BlockCost, LDS_BYTES_PER_CLOCK, LaunchCosts, Launcher, by_vector,
 };
@@ -58,7 +58,7 @@ coefficients! {
 
 /// The fewest tiles of the output, and steps in each, if channels come in runs of `run`.
 pub fn tiles_and_steps(instance: &Instance, work: &Work, run: u32) -> [f64; 2] {
-    let (tile, products) = (instance.tile, work.flat);
+    let (tile, products) = (instance.tile, work.products);
     let gathered = covering(products.widths[0], run) * f64::from(run) * products.taps;
     let [m, n, k] = match instance.op {
         Op::BwdWeight => [products.widths[1], gathered, products.pixels],
@@ -67,13 +67,17 @@ pub fn tiles_and_steps(instance: &Instance, work: &Work, run: u32) -> [f64; 2] {
     [products.batches * covering(m, tile.m) * covering(n, tile.n), k / f64::from(tile.k)]
 }
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &GemmCosts) -> Load {
-    let [tiles, steps] = tiles_and_steps(geometry.instance, work, 1);
+pub fn pace(geometry: &Geometry<'_>, costs: &GemmCosts) -> Pace {
     let (step, tile) = (step_cost(geometry, costs, 0.0), geometry.instance.tile);
     let setup = costs.stage * f64::from(tile.m * tile.n);
-    let alone = costs.setup[1] + costs.lone_store * setup + step.alone * steps.min(2.0);
     let shared = step.alone / f64::from(step.resident) + costs.launch.contention * step.busy;
-    work.floor(&costs.launch, tiles * (setup + steps * step.busy.max(shared)), alone)
+    let alone = costs.setup[1] + costs.lone_store * setup + step.alone;
+    Pace { setup, step: step.busy.max(shared), alone }
+}
+
+pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &GemmCosts) -> Load {
+    let [tiles, steps] = tiles_and_steps(geometry.instance, work, 1);
+    work.floor(&costs.launch, tiles * (pace.setup + steps * pace.step), pace.alone)
 }
 
 /// The cost of one tile of the reduction. Lanes along pixels read elements that are `apart`, from 0

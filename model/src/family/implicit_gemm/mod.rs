@@ -13,14 +13,13 @@ mod tma;
 use self::arguments::GemmArguments;
 pub use self::cost::GemmCosts;
 use self::geometry::{Geometry, STAGES, VECTOR};
-pub use self::patches::flatten;
 use self::product::Product;
-use self::reshape::Reshaping;
-pub use self::tma::TmaCosts;
+pub use self::reshape::Reshape;
+pub use self::tma::{TmaCosts, stores_planes};
 use super::common::output::{self, plain_fold};
 use super::common::{pad, transpose};
 use super::{Choices, Key, Planner, Rules};
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Launches, Request};
 use crate::search::Search;
@@ -75,15 +74,19 @@ impl Rules for ImplicitGemm {
         arch: &'a Architecture,
     ) -> Result<Box<dyn Planner + 'a>, Illegal> {
         if instance.pipeline == Pipeline::Tma {
-            return Ok(Box::new(Reshaping::new(instance, tma::Geometry::new(instance, arch)?)));
+            return Ok(Box::new(tma::Geometry::new(instance, arch)?));
         }
-        Ok(Box::new(Reshaping::new(instance, Geometry::new(instance, arch)?)))
+        Ok(Box::new(Geometry::new(instance, arch)?))
     }
 }
 
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
-        Some(cost::floor(self, work, &request.costs.implicit_gemm))
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.implicit_gemm)
+    }
+
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
+        Some(cost::floor(self, work, pace, &request.costs.implicit_gemm))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

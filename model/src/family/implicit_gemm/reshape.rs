@@ -1,90 +1,79 @@
 //! Turns a problem into one that wide loads can read, before any pipeline sees it.
 
-use super::{patches, pointwise};
-use crate::cost::{Load, Work};
-use crate::family::Planner;
+use super::{VECTOR, patches, pointwise};
 use crate::family::common::pad::Pad;
 use crate::family::common::stand_in::Copies;
 use crate::schedule::{Launches, Request};
-use crate::search::Search;
-use crate::{Conv, Instance, Layout, Rejection, Split};
+use crate::{Conv, Family, Instance, Layout, Rejection};
 
-/// A pipeline's planner, on problems whose patches or planes are flattened and whose channels are
-/// padded.
-#[derive(Debug)]
-pub struct Reshaping<P> {
-    pipeline: P,
-    flattens: Flattens,
-    /// Only if it loads whole chunks of channels.
-    pads: bool,
-}
-
+/// What is done to a problem for an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flattens {
+pub enum Reshape {
+    Nothing,
+    /// Its [planes](pointwise) or its [patches] are flattened.
     Planes,
     Patches,
-    /// It is declared for one filter.
-    Nothing,
+    /// Its channels are padded, for an instance that loads whole chunks of them.
+    Channels,
+    PatchesAndChannels,
 }
 
-impl<P: Planner> Reshaping<P> {
-    pub fn new(instance: &Instance, pipeline: P) -> Self {
-        let wide =
-            instance.layout == Layout::Nhwc && !instance.options.contains_key(super::VECTOR.name);
-        let flattens = match instance.filter {
-            _ if pointwise::is_pointwise(instance) => Flattens::Planes,
-            None => Flattens::Patches,
-            Some(_) => Flattens::Nothing,
+impl Reshape {
+    pub const COUNT: usize = Self::PatchesAndChannels as usize + 1;
+
+    pub fn of(instance: &Instance) -> Self {
+        let pads = instance.layout == Layout::Nhwc && !instance.options.contains_key(VECTOR.name);
+        match (instance.filter, pads) {
+            _ if instance.family != Family::ImplicitGemm => Self::Nothing,
+            _ if pointwise::is_pointwise(instance) => Self::Planes,
+            (None, true) => Self::PatchesAndChannels,
+            (None, false) => Self::Patches,
+            (Some(_), true) => Self::Channels,
+            (Some(_), false) => Self::Nothing,
+        }
+    }
+
+    /// Calls `visit` with the reshaped request, and the time of the copies that it takes.
+    pub fn visit<T>(
+        self,
+        request: &Request<'_>,
+        visit: impl FnOnce(&Request<'_>, f64) -> T,
+    ) -> Result<T, Rejection> {
+        self.flattened(request, |flat, pads| {
+            if !pads {
+                return Ok(visit(flat, 0.0));
+            }
+            let copies = Copies::<Pad>::new(flat)?;
+            Ok(visit(&copies.request(flat), copies.time_us(flat)))
+        })
+    }
+
+    /// An instance's `own` launches for the reshaped request, between those that copy.
+    pub fn around(
+        self,
+        request: &Request<'_>,
+        own: impl FnOnce(&Request<'_>) -> Result<Launches, Rejection>,
+    ) -> Result<Launches, Rejection> {
+        self.flattened(request, |flat, pads| match pads {
+            true => Copies::<Pad>::new(flat)?.around(flat, own),
+            false => own(flat),
+        })
+    }
+
+    /// Calls `then` with the flattened request, and whether that is to be padded.
+    fn flattened<T>(
+        self,
+        request: &Request<'_>,
+        then: impl FnOnce(&Request<'_>, bool) -> Result<T, Rejection>,
+    ) -> Result<T, Rejection> {
+        let unserved = Rejection::Unsupported("a filter, a stride, padding or gaps in a plane");
+        let flat: Option<Conv> = match self {
+            Self::Planes => Some(pointwise::flatten(request.conv).ok_or(unserved)?),
+            Self::Patches | Self::PatchesAndChannels => patches::flatten(request.conv),
+            Self::Nothing | Self::Channels => None,
         };
-        Self { pipeline, flattens, pads: wide }
-    }
-
-    fn flatten(&self, conv: &Conv) -> Result<Option<Conv>, Rejection> {
-        match self.flattens {
-            Flattens::Planes => pointwise::flatten(conv)
-                .ok_or(Rejection::Unsupported("a filter, a stride, padding or gaps in a plane"))
-                .map(Some),
-            Flattens::Patches => Ok(patches::flatten(conv)),
-            Flattens::Nothing => Ok(None),
-        }
-    }
-
-    fn pads(&self, request: &Request<'_>) -> bool {
-        self.pads && request.may_transpose && Pad::helps(request.conv)
-    }
-}
-
-impl<P: Planner> Planner for Reshaping<P> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
-        if self.flattens == Flattens::Planes && request.conv.taps() > 1 {
-            return None;
-        }
-        self.pipeline.floor(request, work)
-    }
-
-    fn writes_channels_first(&self, conv: &Conv) -> bool {
-        self.pipeline.writes_channels_first(conv)
-    }
-
-    fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {
-        let flat = self.flatten(request.conv)?;
-        let request = &Request { conv: flat.as_ref().unwrap_or(request.conv), ..*request };
-        if !self.pads(request) {
-            return self.pipeline.search(request, search);
-        }
-        let copies = Copies::<Pad>::new(request)?;
-        search.added_us += copies.time_us(request);
-        self.pipeline.search(&copies.request(request), search)
-    }
-
-    fn launches(&self, request: &Request<'_>, split: Split) -> Result<Launches, Rejection> {
-        let flat = self.flatten(request.conv)?;
-        let request = &Request { conv: flat.as_ref().unwrap_or(request.conv), ..*request };
-        let own = |request: &Request<'_>| self.pipeline.launches(request, split);
-        if self.pads(request) {
-            Copies::<Pad>::new(request)?.around(request, own)
-        } else {
-            own(request)
-        }
+        let conv = flat.as_ref().unwrap_or(request.conv);
+        let may_pad = matches!(self, Self::Channels | Self::PatchesAndChannels);
+        then(&Request { conv, ..*request }, may_pad && request.may_transpose && Pad::helps(conv))
     }
 }

@@ -3,7 +3,7 @@
 use super::coefficients::RowStreamCosts;
 use super::geometry::{Geometry, has_whole_groups, is_planar};
 use super::mosaic::{Images, Layout};
-use crate::cost::{Load, Work, covering, overlapped};
+use crate::cost::{Load, Pace, Work, covering, overlapped};
 use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, Launcher, by_vector};
 use crate::family::common::fold_runs;
 use crate::family::common::output::Partials;
@@ -16,23 +16,27 @@ const MOST_ACROSS: u64 = 512;
 /// The most arrangements among which the untuned choice is made.
 const MOST_KEPT: usize = 12;
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &RowStreamCosts) -> Load {
-    let (Geometry { instance, stencil, .. }, products) = (geometry, work.products);
-    let (tile, [inputs, outputs]) = (instance.tile, products.widths);
-    let pixels = products.batches * products.pixels / f64::from(stencil.output_pixels);
-    let rows = pixels * inputs.max(outputs) / f64::from(tile.n);
+/// A step is one channel of one pixel.
+pub fn pace(geometry: &Geometry<'_>, costs: &RowStreamCosts) -> Pace {
+    let (Instance { tile, wave, .. }, stencil) = (geometry.instance, &geometry.stencil);
     let terms = f64::from(stencil.weighted_terms * tile.n);
     let instructions = costs.row + if geometry.vector > 1 { 0.0 } else { costs.unaligned };
     let row = Multiplies::new(geometry, costs)
         .clocks
-        .max(costs.issue * instructions * f64::from(instance.wave.volume()));
-    let weights = costs.weight_term[usize::from(has_whole_groups(instance))] * terms;
+        .max(costs.issue * instructions * f64::from(wave.volume()));
+    let weights = costs.weight_term[usize::from(has_whole_groups(geometry.instance))] * terms;
     let steps = 1.0 + costs.lead_in * f64::from(stencil.window[0] - 1) + costs.drain;
     let alone = costs.start[1] + weights + steps * row.max(costs.wave_clocks * instructions);
-    let load = work.floor(&costs.launch, rows * row, alone);
+    Pace { setup: 0.0, step: row / f64::from(stencil.output_pixels * tile.n), alone }
+}
+
+pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &RowStreamCosts) -> Load {
+    let (products, [inputs, outputs]) = (&work.products, work.products.widths);
+    let steps = products.batches * products.pixels * inputs.max(outputs);
+    let load = work.floor(&costs.launch, steps * pace.step, pace.alone);
     let load = Load { memory_us: load.memory_us * (1.0 + costs.least_in_flight()), ..load };
     let fold_us = costs.launch.fold_us + costs.launch.fold_passes * work.written_us;
-    if instance.op == Op::BwdWeight { load.plus(fold_us) } else { load }
+    if geometry.instance.op == Op::BwdWeight { load.plus(fold_us) } else { load }
 }
 
 /// The multiplies of one row of a block.

@@ -16,7 +16,7 @@ use super::common::index::NARROW_OFFSET;
 use super::common::{fold_runs, rules, sparse};
 use super::{Choices, Key, Planner, Rules};
 use crate::arch::AsyncCopy;
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Launches, Request};
 use crate::search::Search;
@@ -79,9 +79,13 @@ impl Rules for RowStream {
 }
 
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.row_stream)
+    }
+
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
         mosaic::check_shape(self, request.conv).ok()?;
-        Some(cost::floor(self, work, &request.costs.row_stream))
+        Some(cost::floor(self, work, pace, &request.costs.row_stream))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

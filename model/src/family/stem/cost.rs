@@ -3,7 +3,7 @@
 use super::geometry::{Form, Geometry};
 use super::layout::Layout;
 use super::sweep::Sweeps;
-use crate::cost::{Load, Work, coefficients, overlapped};
+use crate::cost::{Load, Pace, Work, coefficients, overlapped};
 use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, LaunchCosts, Launcher};
 use crate::family::common::index::gcd;
 use crate::family::common::output::Partials;
@@ -59,10 +59,15 @@ pub fn layout(
     fits.then(|| Layout::new(geometry, sweeps, [pixels, width], arch.lds_bytes))?
 }
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &StemCosts) -> Load {
+/// A step is one multiply-add.
+pub fn pace(geometry: &Geometry<'_>, costs: &StemCosts) -> Pace {
     let form = usize::from(geometry.form == Form::Narrow);
-    let busy = costs.matrix[form] * work.products.multiply_adds() / f64::from(geometry.mma.rate);
-    let load = work.floor(&costs.launch, busy, costs.setup[form] + costs.latency[form]);
+    let step = costs.matrix[form] / f64::from(geometry.mma.rate);
+    Pace { setup: 0.0, step, alone: costs.setup[form] + costs.latency[form] }
+}
+
+pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &StemCosts) -> Load {
+    let load = work.floor(&costs.launch, pace.step * work.products.multiply_adds(), pace.alone);
     if geometry.form == Form::Correlate { load.plus(costs.launch.fold_us) } else { load }
 }
 

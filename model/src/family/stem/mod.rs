@@ -14,7 +14,7 @@ use super::common::definition::{Definition, check_narrow_coordinates};
 use super::common::output::{Output, Partials, fold_entries};
 use super::{Choices, Key, Planner, Rules};
 use crate::arch::AsyncCopy;
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Launches, Request, Workspace};
 use crate::search::Search;
@@ -63,9 +63,13 @@ impl Rules for Stem {
 }
 
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.stem)
+    }
+
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
         sweep::check_shape(self, request.conv).ok()?;
-        Some(cost::floor(self, work, &request.costs.stem))
+        Some(cost::floor(self, work, pace, &request.costs.stem))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

@@ -6,7 +6,7 @@ use super::coefficients::ToeplitzCosts;
 use super::geometry::{CHUNK, Geometry, PATCHES, Stencil};
 use super::layer::Layer;
 use super::tiling::{Cut, MOST_CUTS};
-use crate::cost::{Load, Work, overlapped};
+use crate::cost::{Load, Pace, Work, overlapped};
 use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, Launcher};
 use crate::family::common::index::NARROW_COORDINATE;
 use crate::family::common::output::Partials;
@@ -31,8 +31,9 @@ pub fn decode(arrangement: u64) -> (bool, [u64; 3]) {
     (arrangement >= 1_000_000, [10_000, 100, 1].map(|unit| arrangement / unit % 100))
 }
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &ToeplitzCosts) -> Load {
-    let (Geometry { instance, footprint, stencil, .. }, products) = (geometry, work.products);
+/// A step is a tile whose filter is one stack of rows and one step across the band.
+pub fn pace(geometry: &Geometry<'_>, costs: &ToeplitzCosts) -> Pace {
+    let Geometry { instance, footprint, stencil, .. } = geometry;
     let (outputs, waves) =
         (f64::from(PATCHES * instance.tile.m * instance.tile.n), instance.wave.n);
     let lanes = f64::from(footprint.threads) / f64::from(waves);
@@ -40,14 +41,23 @@ pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &ToeplitzCosts) -> Loa
     let element = costs.element[usize::from(geometry.is_channels_first())];
     let moving = outputs * (element + if is_gradient { element } else { costs.staged }) / lanes;
     let fragments = f64::from(instance.tile.n * (stencil.patch[1] + stencil.stack_rows + 3));
-    // Each stack of rows and each step across the band has fragments of its own.
+    let setup = costs.issue * (costs.tile * f64::from(waves) + moving);
+    Pace {
+        setup,
+        step: costs.issue * costs.fragment * fragments,
+        alone: costs.start + costs.barriers,
+    }
+}
+
+pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &ToeplitzCosts) -> Load {
+    let (Geometry { instance, stencil, .. }, products) = (geometry, &work.products);
+    let outputs = f64::from(PATCHES * instance.tile.m * instance.tile.n);
     let covered = f64::from(stencil.stack_rows * PATCHES);
-    let fragments =
-        fragments * (products.batches * products.taps / products.groups / covered).max(1.0);
-    let tile = costs.issue * (costs.tile * f64::from(waves) + moving + costs.fragment * fragments);
+    let steps = (products.batches * products.taps / (products.groups * covered)).max(1.0);
+    let tile = pace.setup + steps * pace.step;
     let busy = tile * products.batches * products.pixels / outputs;
-    let load = work.floor(&costs.launch, busy, costs.start + costs.barriers + costs.lone * tile);
-    if is_gradient { load.plus(costs.launch.fold_us) } else { load }
+    let load = work.floor(&costs.launch, busy, pace.alone + costs.lone * tile);
+    if instance.op == Op::BwdWeight { load.plus(costs.launch.fold_us) } else { load }
 }
 
 /// Offers the likeliest cuts, with the numbers of blocks that fill the device.

@@ -15,7 +15,7 @@ use self::layer::Layer;
 use self::tiling::Cut;
 use super::common::sparse;
 use super::{Choices, Key, Planner, Rules};
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::kernel::{Entry, Kernel};
 use crate::schedule::{Launch, Launches, Request};
 use crate::search::Search;
@@ -67,11 +67,15 @@ impl Rules for Toeplitz {
 }
 
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.toeplitz)
+    }
+
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
         layer::check_shape(self, request.conv).ok()?;
         let fits = |turned| layer::check_filter(self, request.conv, turned).is_ok();
         let is_served = fits(false) || (layer::may_turn(self, request.conv) && fits(true));
-        is_served.then(|| cost::floor(self, work, &request.costs.toeplitz))
+        is_served.then(|| cost::floor(self, work, pace, &request.costs.toeplitz))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

@@ -5,7 +5,7 @@ use super::coefficients::TmaCosts;
 use super::gather::{self, Gather};
 use super::geometry::{BOX, BOX_PITCH, Geometry};
 use super::rings::{RingLayout, Rings};
-use crate::cost::{Load, Work, covering, overlapped};
+use crate::cost::{Load, Pace, Work, covering, overlapped};
 use crate::family::common::cost::{Launcher, by_vector};
 use crate::family::common::fold_runs;
 use crate::family::common::output::Partials;
@@ -14,26 +14,25 @@ use crate::schedule::Request;
 use crate::search::{Grids, Search};
 use crate::{DType, Instance, Layout, Op, Rejection, Split};
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, costs: &TmaCosts) -> Load {
-    let (instance, width) = (geometry.instance, work.flat.widths[0]);
+pub fn pace(geometry: &Geometry<'_>, costs: &TmaCosts) -> Pace {
+    let Instance { tile, op, .. } = *geometry.instance;
+    let rows = if op == Op::BwdWeight { tile.m * tile.k / geometry.box_channels() } else { 0 };
+    let step = (costs.step + costs.each_box).max(costs.partner_row[3] * f64::from(rows));
+    let setup = costs.tile + storing_clocks(costs, geometry, costs.stage);
+    Pace { setup, step, alone: setup }
+}
+
+pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &TmaCosts) -> Load {
+    let (instance, width) = (geometry.instance, work.products.widths[0]);
     let [tiles, steps] = tiles_and_steps(instance, work, geometry.box_channels());
     let depth = if instance.op == Op::BwdWeight {
         1.0
     } else {
         width / (covering(width, instance.tile.k) * f64::from(instance.tile.k))
     };
-    let rows = if instance.op == Op::BwdWeight {
-        instance.tile.m * instance.tile.k / geometry.box_channels()
-    } else {
-        0
-    };
-    let step = multiply_clocks(costs, geometry, depth)
-        .max(costs.step + costs.each_box)
-        .max(costs.partner_row[3] * f64::from(rows));
+    let step = multiply_clocks(costs, geometry, depth).max(pace.step);
     // Whole tiles are dealt out, or else parts that a second launch folds.
-    let clocks = |tiles: f64| {
-        costs.tile + tiles * steps * step + storing_clocks(costs, geometry, costs.stage)
-    };
+    let clocks = |tiles: f64| pace.alone + tiles * steps * step;
     let (mean, most) = (tiles / work.units, covering(tiles, work.units));
     let whole = clocks(most) / costs.launch.easing(1.0 - mean / most);
     let parted = clocks(mean) + costs.launch.fold_us / work.clock_us;

@@ -13,7 +13,7 @@ use self::arguments::TmaArguments;
 use self::gather::Gather;
 use self::rings::Rings;
 use self::turn::Turn;
-use crate::cost::{Load, Work};
+use crate::cost::{Coefficients, Load, Pace, Work};
 use crate::family::Planner;
 use crate::family::common::fold_runs;
 use crate::family::common::output::{Output, Partials};
@@ -80,23 +80,28 @@ pub fn kernel(instance: &Instance, arch: &Architecture) -> Result<Kernel, Illega
     Ok(Kernel { header, constants, entries })
 }
 
+/// Whether it should store a channels-first output where that lies, and not through a copy.
+pub fn stores_planes(conv: &Conv) -> bool {
+    // A small output with a long reduction wants that split, and the fold writes only
+    // channels-last well.
+    const MANY_ELEMENTS: u64 = 1 << 20;
+    const SHORT_REDUCTION: u64 = 1 << 10;
+    let pixels_are_adjacent = match conv.op {
+        Op::Forward => true,
+        Op::BwdData => conv.axes[2].stride == 1 && !Pad::helps(conv),
+        Op::BwdWeight => false,
+    };
+    let is_short = conv.taps() * conv.streamed_widths()[0] <= SHORT_REDUCTION;
+    pixels_are_adjacent && (is_short || conv.output().elements() >= MANY_ELEMENTS)
+}
+
 impl Planner for Geometry<'_> {
-    fn floor(&self, request: &Request<'_>, work: &Work) -> Option<Load> {
-        Some(cost::floor(self, work, &request.costs.tma))
+    fn pace(&self, costs: &Coefficients) -> Pace {
+        cost::pace(self, &costs.tma)
     }
 
-    fn writes_channels_first(&self, conv: &Conv) -> bool {
-        // A small output with a long reduction wants that split, and the fold writes only
-        // channels-last well.
-        const MANY_ELEMENTS: u64 = 1 << 20;
-        const SHORT_REDUCTION: u64 = 1 << 10;
-        let pixels_are_adjacent = match conv.op {
-            Op::Forward => true,
-            Op::BwdData => conv.axes[2].stride == 1 && !Pad::helps(conv),
-            Op::BwdWeight => false,
-        };
-        let is_short = conv.taps() * conv.streamed_widths()[0] <= SHORT_REDUCTION;
-        pixels_are_adjacent && (is_short || conv.output().elements() >= MANY_ELEMENTS)
+    fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
+        Some(cost::floor(self, work, pace, &request.costs.tma))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {
