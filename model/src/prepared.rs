@@ -1,6 +1,8 @@
 //! An instance that is ready to answer problems.
 
 use std::collections::HashSet;
+use std::convert::identity;
+use std::ops::Range;
 
 use crate::cost::{Pace, Trim};
 use crate::family::Planner;
@@ -47,14 +49,17 @@ impl<'a> Prepared<'a> {
     }
 
     /// The split that the instance would take, or else the `only` one, unless that is sure to take
-    /// longer than `bound_us`. It allocates nothing.
+    /// longer than the end of `range_us`, which starts at its floor. It allocates nothing.
     pub fn estimate_within(
         &self,
         question: &Question<'_>,
         only: Option<Split>,
-        bound_us: f64,
+        range_us: Range<f64>,
     ) -> Option<Estimate> {
-        self.best(question, self.pace, Search::new(only, self.trim, bound_us)).ok()
+        let (request, form) = question.form(self.viewpoint).ok()?;
+        let mut search = Search::new(only, self.trim, range_us, form.added_us);
+        self.planner.search(&request, &mut search).ok()?;
+        search.best().ok()
     }
 
     /// The split that the instance would take, or else the `only` one.
@@ -63,7 +68,7 @@ impl<'a> Prepared<'a> {
         question: &Question<'_>,
         only: Option<Split>,
     ) -> Result<Estimate, Rejection> {
-        self.best(question, self.pace, Search::new(only, self.trim, f64::INFINITY))
+        self.estimate_with(question, only, self.trim)
     }
 
     /// The same under another model: the question's coefficients, and this trim.
@@ -73,15 +78,12 @@ impl<'a> Prepared<'a> {
         only: Option<Split>,
         trim: Trim,
     ) -> Result<Estimate, Rejection> {
-        let pace = self.planner.pace(question.request.costs);
-        self.best(question, pace, Search::new(only, trim, f64::INFINITY))
+        self.search(question, trim, only, identity)?.best()
     }
 
     /// The splits that are worth timing: the one that it would take, then the others by estimate.
     pub fn splits(&self, question: &Question<'_>) -> Result<Vec<Estimate>, Rejection> {
-        let mut search = Search::listing(self.trim);
-        self.search(question, self.pace, &mut search)?;
-        let mut listed = search.into_listed();
+        let mut listed = self.search(question, self.trim, None, Search::listing)?.into_listed();
         listed.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
         listed.insert(0, self.estimate(question, None)?);
         let mut seen = HashSet::new();
@@ -109,26 +111,19 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    fn best(
-        &self,
-        question: &Question<'_>,
-        pace: Pace,
-        mut search: Search,
-    ) -> Result<Estimate, Rejection> {
-        self.search(question, pace, &mut search)?;
-        search.into_best()
-    }
-
+    /// An unbounded search, which `adjust` may change before it starts.
     fn search(
         &self,
         question: &Question<'_>,
-        pace: Pace,
-        search: &mut Search,
-    ) -> Result<(), Rejection> {
+        trim: Trim,
+        only: Option<Split>,
+        adjust: fn(Search) -> Search,
+    ) -> Result<Search, Rejection> {
         question.match_signature(self.instance)?;
         let (request, form) = question.form(self.viewpoint).map_err(Rejection::clone)?;
-        let floor = self.planner.floor(&request, &form.work, pace);
-        search.begin(floor.unwrap_or_default(), form.added_us);
-        self.planner.search(&request, search)
+        let floor = self.planner.floor(&request, &form.work, self.planner.pace(request.costs));
+        let floor_us = trim.time_us(floor.unwrap_or_default()) + form.added_us;
+        let mut search = adjust(Search::new(only, trim, floor_us..f64::INFINITY, form.added_us));
+        self.planner.search(&request, &mut search).map(|()| search)
     }
 }

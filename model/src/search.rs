@@ -1,5 +1,7 @@
 //! How a family offers its splits.
 
+use std::ops::Range;
+
 use crate::cost::{Load, Trim};
 use crate::{Architecture, Estimate, Rejection, Split};
 
@@ -64,15 +66,21 @@ pub struct Search {
 }
 
 impl Search {
-    /// A search among the likeliest splits, or for the one given.
-    pub(crate) fn new(only: Option<Split>, trim: Trim, bound_us: f64) -> Self {
+    /// A search among the likeliest splits, or for the one given. No time is below `range_us`, and
+    /// none above it is of interest. Launches around the family's own take `added_us`.
+    pub(crate) fn new(
+        only: Option<Split>,
+        trim: Trim,
+        range_us: Range<f64>,
+        added_us: f64,
+    ) -> Self {
         Self {
             only,
             trim,
-            bound_us,
-            added_us: 0.0,
-            floor_us: 0.0,
-            first_floor_us: 0.0,
+            bound_us: range_us.end,
+            added_us,
+            floor_us: range_us.start,
+            first_floor_us: range_us.start,
             is_cut_short: false,
             best: None,
             unraised_us: f64::INFINITY,
@@ -80,16 +88,9 @@ impl Search {
         }
     }
 
-    /// A search that keeps every split.
-    pub(crate) fn listing(trim: Trim) -> Self {
-        Self { listed: Some(Vec::new()), ..Self::new(None, trim, f64::INFINITY) }
-    }
-
-    /// Sets the least load of all offers, and the time of the launches around them.
-    pub(crate) fn begin(&mut self, floor: Load, added_us: f64) {
-        self.added_us = added_us;
-        self.first_floor_us = self.time_us(floor);
-        self.floor_us = self.first_floor_us;
+    /// The same, keeping every split.
+    pub(crate) fn listing(self) -> Self {
+        Self { listed: Some(Vec::new()), ..self }
     }
 
     /// Whether it wants every split that is worth timing, however long that takes.
@@ -196,7 +197,7 @@ impl Search {
         self.trim.time_us(load) + self.added_us
     }
 
-    pub(crate) fn into_best(self) -> Result<Estimate, Rejection> {
+    pub(crate) fn best(&self) -> Result<Estimate, Rejection> {
         let unforced = Rejection::Unsupported("this workspace limit");
         self.best.ok_or(self.only.map_or(unforced, Rejection::Split))
     }

@@ -146,11 +146,10 @@ fn estimates_allocate_nothing_and_respect_their_floors() {
                 Question::new(Request { conv, arch, costs, workspace_limit, may_transpose: true });
             for instance in &prepared {
                 let Ok(estimate) = instance.estimate(&question, None) else { continue };
-                assert!(
-                    instance.floor_us(&question).is_some_and(|floor| floor <= estimate.time_us)
-                );
+                let floor_us = instance.floor_us(&question).unwrap();
+                assert!(floor_us <= estimate.time_us);
                 assert_eq!(
-                    instance.estimate_within(&question, None, estimate.time_us),
+                    instance.estimate_within(&question, None, floor_us..estimate.time_us),
                     Some(estimate)
                 );
                 served += 1;

@@ -106,7 +106,7 @@ impl<'a> Index<'a> {
         let mut floors = Vec::with_capacity(64);
         floors
             .extend(entries.filter_map(|entry| Some((entry.prepared.floor_us(question)?, entry))));
-        floors.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        floors.sort_unstable_by_key(|(floor_us, _)| floor_us.to_bits()); // none is negative
         floors
     }
 }
@@ -123,7 +123,9 @@ fn fastest(
         if floor_us > bound_us {
             break;
         }
-        let Some(found) = entry.prepared.estimate_within(question, options.split, bound_us) else {
+        let Some(found) =
+            entry.prepared.estimate_within(question, options.split, floor_us..bound_us)
+        else {
             continue;
         };
         if best.is_none_or(|(other, _)| {

@@ -10,7 +10,6 @@ use crate::{Architecture, Conv, Op};
 pub(crate) struct Products {
     /// Groups times the phases of backward-data's stride.
     pub batches: f64,
-    pub groups: f64,
     pub pixels: f64,
     /// See [`Conv::streamed_widths`].
     pub widths: [f64; 2],
@@ -26,7 +25,6 @@ impl Products {
             _ => (1.0, &conv.y),
         };
         Self {
-            groups: conv.groups as f64,
             batches: conv.groups as f64 * phases,
             pixels: view.pixels() as f64 / phases,
             widths: conv.streamed_widths().map(|width| width as f64),
@@ -56,19 +54,23 @@ pub struct Work {
     /// The times of a plain copy for the bytes that are read, and for those that are written.
     pub(crate) read_us: f64,
     pub(crate) written_us: f64,
+    /// That for the output in fp32.
+    pub(crate) sums_us: f64,
     pub(crate) clock_us: f64,
     pub(crate) units: f64,
 }
 
 impl Work {
     pub(crate) fn new(conv: &Conv, arch: &Architecture) -> Self {
-        let element_us = f64::from(conv.dtype.bytes()) / (f64::from(arch.card.bandwidth_gbs) * 1e3);
+        let bytes_per_us = f64::from(arch.card.bandwidth_gbs) * 1e3;
+        let element_us = f64::from(conv.dtype.bytes()) / bytes_per_us;
         let ([first, second], products) = (conv.inputs(), Products::new(conv));
         let clock_us = 1.0 / f64::from(arch.card.clock_mhz);
         Self {
             products,
             read_us: (first.elements() + second.elements()) as f64 * element_us,
             written_us: conv.output().elements() as f64 * element_us,
+            sums_us: conv.output().elements() as f64 * 4.0 / bytes_per_us,
             clock_us,
             units: arch.card.units.into(),
         }
@@ -76,13 +78,14 @@ impl Work {
 
     /// The least load if all units together are `busy` for so many clocks, and one block takes `alone`.
     pub(crate) fn floor(&self, costs: &LaunchCosts, busy: f64, alone: f64) -> Load {
-        self.least_load(costs, (busy / self.units).max(alone / costs.easing(1.0)))
+        self.least_load(costs, (busy / self.units).max(alone / costs.easing(1.0)), 1.0)
     }
 
-    /// The least load if the busiest unit works for so many `clocks`.
-    pub(crate) fn least_load(&self, costs: &LaunchCosts, clocks: f64) -> Load {
+    /// The least load if the busiest unit works for so many `clocks`, and memory is `slowed`.
+    #[inline]
+    pub(crate) fn least_load(&self, costs: &LaunchCosts, clocks: f64, slowed: f64) -> Load {
         let compute_us = clocks * self.clock_us;
-        let memory_us = costs.read * self.read_us + costs.written * self.written_us;
+        let memory_us = slowed * (costs.read * self.read_us + costs.written * self.written_us);
         let load = costs.load(costs.floor * compute_us, costs.floor * memory_us);
         load.plus((costs.floor - 1.0) * costs.start_us)
     }

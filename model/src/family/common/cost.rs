@@ -1,6 +1,6 @@
 //! What the families' cost formulas share: how the work of one block becomes the load of a launch.
 
-use crate::cost::{Load, coefficients, covering, overlapped};
+use crate::cost::{Load, Work, coefficients, covering, overlapped};
 use crate::{Architecture, Conv};
 
 /// What a compute unit moves to or from LDS in a clock.
@@ -39,6 +39,18 @@ impl LaunchCosts {
     /// How much faster the busiest unit is when the others are `idle` for that share of its time.
     pub fn easing(&self, idle: f64) -> f64 {
         1.0 + self.slack.min(1.0) * idle
+    }
+
+    /// The clocks of a unit for each `block`, when it holds as many as it can.
+    pub fn crowded(&self, block: BlockCost) -> f64 {
+        let waiting = block.alone / f64::from(block.resident) + self.contention * block.busy;
+        overlapped([block.busy, waiting])
+    }
+
+    /// The least that a fold adds.
+    pub fn least_fold_us(&self, work: &Work) -> f64 {
+        let passes = self.fold_output + self.fold_passes;
+        self.fold_us + self.fold_runs.min(1.0) * passes * work.sums_us
     }
 
     /// The load of one launch.

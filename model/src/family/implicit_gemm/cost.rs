@@ -70,14 +70,15 @@ pub fn tiles_and_steps(instance: &Instance, work: &Work, run: u32) -> [f64; 2] {
 pub fn pace(geometry: &Geometry<'_>, costs: &GemmCosts) -> Pace {
     let (step, tile) = (step_cost(geometry, costs, 0.0), geometry.instance.tile);
     let setup = costs.stage * f64::from(tile.m * tile.n);
-    let shared = step.alone / f64::from(step.resident) + costs.launch.contention * step.busy;
     let alone = costs.setup[1] + costs.lone_store * setup + step.alone;
-    Pace { setup, step: step.busy.max(shared), alone }
+    Pace { setup, step: costs.launch.crowded(step), alone }
 }
 
 pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &GemmCosts) -> Load {
     let [tiles, steps] = tiles_and_steps(geometry.instance, work, 1);
-    work.floor(&costs.launch, tiles * (pace.setup + steps * pace.step), pace.alone)
+    let folding = costs.launch.fold_us / work.clock_us;
+    let alone = pace.alone + ((steps - 1.0) * pace.step).clamp(0.0, folding);
+    work.floor(&costs.launch, tiles * (pace.setup + steps * pace.step), alone)
 }
 
 /// The cost of one tile of the reduction. Lanes along pixels read elements that are `apart`, from 0

@@ -100,6 +100,11 @@ impl<'a> Geometry<'a> {
         self.instance.op == Op::BwdWeight && self.instance.tile.k > 8
     }
 
+    /// The channels in one access to a tensor that `allows` so many.
+    pub fn moved(&self, allows: u32) -> u32 {
+        if self.vector > 1 { self.vector } else { allows }
+    }
+
     /// Slices of channels in a block.
     pub fn slices(&self) -> u32 {
         self.instance.tile.n / self.instance.tile.k

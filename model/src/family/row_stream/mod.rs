@@ -1,6 +1,8 @@
 //! Narrow groups at memory speed: each input row streams once past weights held in registers.
 
 mod arguments;
+mod arrangements;
+mod block_cost;
 mod coefficients;
 mod cost;
 mod geometry;
@@ -85,7 +87,9 @@ impl Planner for Geometry<'_> {
 
     fn floor(&self, request: &Request<'_>, work: &Work, pace: Pace) -> Option<Load> {
         mosaic::check_shape(self, request.conv).ok()?;
-        Some(cost::floor(self, work, pace, &request.costs.row_stream))
+        let channels = request.conv.x.shape[1] | request.conv.y.shape[1];
+        (channels.trailing_zeros() >= self.vector.ilog2())
+            .then(|| cost::floor(self, work, pace, &request.costs.row_stream))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

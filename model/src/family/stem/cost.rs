@@ -68,7 +68,11 @@ pub fn pace(geometry: &Geometry<'_>, costs: &StemCosts) -> Pace {
 
 pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &StemCosts) -> Load {
     let load = work.floor(&costs.launch, pace.step * work.products.multiply_adds(), pace.alone);
-    if geometry.form == Form::Correlate { load.plus(costs.launch.fold_us) } else { load }
+    if geometry.form == Form::Correlate {
+        load.plus(costs.launch.least_fold_us(work))
+    } else {
+        load
+    }
 }
 
 /// Offers the boxes that fit LDS. The parts are the blocks of one slice.

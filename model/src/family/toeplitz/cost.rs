@@ -4,15 +4,15 @@ use std::ops::Add;
 
 use super::coefficients::ToeplitzCosts;
 use super::geometry::{CHUNK, Geometry, PATCHES, Stencil};
-use super::layer::Layer;
+use super::layer::{BRICK_COLUMNS, Layer, may_turn};
 use super::tiling::{Cut, MOST_CUTS};
 use crate::cost::{Load, Pace, Work, overlapped};
 use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, Launcher};
-use crate::family::common::index::NARROW_COORDINATE;
+use crate::family::common::index::{NARROW_COORDINATE, pieces};
 use crate::family::common::output::Partials;
 use crate::schedule::Request;
 use crate::search::{Grids, Search};
-use crate::{Op, Pipeline, Rejection};
+use crate::{Conv, Op, Pipeline, Rejection};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
@@ -31,33 +31,49 @@ pub fn decode(arrangement: u64) -> (bool, [u64; 3]) {
     (arrangement >= 1_000_000, [10_000, 100, 1].map(|unit| arrangement / unit % 100))
 }
 
-/// A step is a tile whose filter is one stack of rows and one step across the band.
+/// Its setup is a tile's loads and stores, and its step one stack of the filter's rows in one step
+/// across the band.
 pub fn pace(geometry: &Geometry<'_>, costs: &ToeplitzCosts) -> Pace {
-    let Geometry { instance, footprint, stencil, .. } = geometry;
-    let (outputs, waves) =
-        (f64::from(PATCHES * instance.tile.m * instance.tile.n), instance.wave.n);
-    let lanes = f64::from(footprint.threads) / f64::from(waves);
-    let is_gradient = instance.op == Op::BwdWeight;
-    let element = costs.element[usize::from(geometry.is_channels_first())];
-    let moving = outputs * (element + if is_gradient { element } else { costs.staged }) / lanes;
-    let fragments = f64::from(instance.tile.n * (stencil.patch[1] + stencil.stack_rows + 3));
-    let setup = costs.issue * (costs.tile * f64::from(waves) + moving);
-    Pace {
-        setup,
-        step: costs.issue * costs.fragment * fragments,
-        alone: costs.start + costs.barriers,
-    }
+    let Geometry { instance, stencil, .. } = geometry;
+    let outputs = f64::from(PATCHES * instance.tile.m * instance.tile.n);
+    let widest = if geometry.is_channels_first() { BRICK_COLUMNS as u32 } else { CHUNK };
+    let sides = [0, 1].map(|side| moving(costs, geometry, side, outputs, widest));
+    let tile = |stacks| costs.launch.crowded(tile_cost(geometry, costs, sides, stacks, true));
+    let stacks = if instance.op == Op::BwdWeight { stencil.filter[0].into() } else { 1 };
+    Pace { setup: tile(0), step: tile(stacks) - tile(0), alone: costs.start + costs.barriers }
 }
 
-pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &ToeplitzCosts) -> Load {
-    let (Geometry { instance, stencil, .. }, products) = (geometry, &work.products);
-    let outputs = f64::from(PATCHES * instance.tile.m * instance.tile.n);
-    let covered = f64::from(stencil.stack_rows * PATCHES);
-    let steps = (products.batches * products.taps / (products.groups * covered)).max(1.0);
-    let tile = pace.setup + steps * pace.step;
-    let busy = tile * products.batches * products.pixels / outputs;
-    let load = work.floor(&costs.launch, busy, pace.alone + costs.lone * tile);
-    if instance.op == Op::BwdWeight { load.plus(costs.launch.fold_us) } else { load }
+pub fn floor(
+    geometry: &Geometry<'_>,
+    conv: &Conv,
+    work: &Work,
+    pace: Pace,
+    costs: &ToeplitzCosts,
+) -> Load {
+    let (Geometry { instance, stencil, .. }, [depth, height, width]) = (geometry, &conv.axes);
+    let is_gradient = instance.op == Op::BwdWeight;
+    let (rows, columns) = match may_turn(geometry, conv) {
+        true => (width, width),
+        false => (height, width),
+    };
+    let band = (columns.filter - 1) * columns.dilation + u64::from(stencil.patch[2]);
+    let across = pieces(band, PATCHES.into());
+    let (windows, steps) = match is_gradient {
+        true => (pieces(rows.filter, stencil.filter[1].into()), across),
+        false => (1, across * depth.filter * pieces(rows.filter, stencil.stack_rows.into())),
+    };
+    // Patches overhang the ends of rows.
+    let row = conv.streamed_views()[1].shape[4];
+    let overhang = if rows == height {
+        row.next_multiple_of(stencil.patch[2].into()) as f64 / row as f64
+    } else {
+        1.0
+    };
+    let outputs = overhang * work.products.batches * work.products.pixels;
+    let tiles = windows as f64 * outputs / f64::from(PATCHES * instance.tile.m * instance.tile.n);
+    let tile = pace.setup + steps as f64 * pace.step;
+    let load = work.floor(&costs.launch, tiles * tile, pace.alone + costs.lone * tile);
+    if is_gradient { load.plus(costs.launch.least_fold_us(work)) } else { load }
 }
 
 /// Offers the likeliest cuts, with the numbers of blocks that fill the device.
@@ -74,7 +90,7 @@ pub fn search(
     let taps = costs.tap * layer.conv.taps() as f64
         + costs.largest_tap * f64::from(slices * rows * columns);
     let filter = taps * f64::from(instance.tile.n);
-    let pieces = if layer.geometry.is_channels_first() {
+    let narrow = if layer.geometry.is_channels_first() {
         0.0
     } else {
         costs.pieces / f64::from(instance.tile.n)
@@ -93,15 +109,19 @@ pub fn search(
     let fewest = Cut::fewest_tiles(layer);
     let elements = layer.conv.x.elements().min(layer.conv.y.elements()) as f64
         / (fewest * layer.channel_blocks()) as f64;
-    let full =
-        tile_cost(layer, request, [0, 1].map(|side| moving(costs, layer, side, elements)), true);
+    let moving =
+        |side, elements| moving(costs, layer.geometry, side, elements, layer.vectors[side]);
+    let stacks = layer.steps
+        * if is_gradient { (*slices).into() } else { layer.conv.axes[0].filter * layer.stacks() };
+    let tile_cost = |sides, padded| tile_cost(layer.geometry, costs, sides, stacks, padded);
+    let full = tile_cost([moving(0, elements), moving(1, elements)], true);
     let least = launcher.least_clocks(
         layer.blocks_in_part(),
         setup,
         (fewest * layer.blocks_in_part()) as f64,
         full,
     );
-    let floor = launcher.load(least, (1.0 + pieces) * launcher.tensors_us);
+    let floor = launcher.load(least, (1.0 + narrow) * launcher.tensors_us);
     if search.rules_out(folded(floor, 1)) {
         return Ok(());
     }
@@ -114,11 +134,9 @@ pub fn search(
         Rejection::at_most("the number of tiles", cut.count, NARROW_COORDINATE)?;
         let most_parts =
             if is_gradient { Partials::most_parts(request).clamp(1, cut.count) } else { cut.count };
-        let side = |side| {
-            moving(costs, layer, side, elements_of(layer, &cut, side))
-                + edges(costs, layer, &cut, side)
-        };
-        let tile = tile_cost(layer, request, [side(0), side(1)], cut.padded);
+        let side =
+            |side| moving(side, elements_of(layer, &cut, side)) + edges(costs, layer, &cut, side);
+        let tile = tile_cost([side(0), side(1)], cut.padded);
         let mut bytes = costs.reread * 2.0 * elements_of(layer, &cut, 0);
         if layer.geometry.is_channels_first() {
             bytes += costs.piece_bytes[0] * row_pieces(layer, &cut, 0)
@@ -128,7 +146,7 @@ pub fn search(
 
         let all_tiles = (cut.count * layer.blocks_in_part()) as f64;
         let least = launcher.least_clocks(layer.blocks_in_part(), setup, all_tiles, tile);
-        let least = launcher.load(least, (1.0 + pieces) * launcher.tensors_us + reread_us);
+        let least = launcher.load(least, (1.0 + narrow) * launcher.tensors_us + reread_us);
         if search.rules_out(folded(least.max(floor), 1)) {
             continue;
         }
@@ -141,7 +159,7 @@ pub fn search(
                 layer.blocks_in_part() * parts,
             );
             let rounds = launcher.queue(blocks).div_ceil(tile.resident.into());
-            let factor = 1.0 + pieces + costs.single_round / rounds as f64;
+            let factor = 1.0 + narrow + costs.single_round / rounds as f64;
             let load = launcher
                 .load(launcher.clocks(block, blocks), factor * launcher.tensors_us + reread_us);
             Some(folded(load, parts))
@@ -173,20 +191,18 @@ impl Add for Demand {
     }
 }
 
-/// The cost of one tile of a block, with what its two `sides` demand.
+/// The cost of one tile of a block, with what its two `sides` demand, and so many `stacks` of rows
+/// over all steps across the band.
 fn tile_cost(
-    layer: &Layer<'_>,
-    request: &Request<'_>,
+    geometry: &Geometry<'_>,
+    costs: &ToeplitzCosts,
     sides: [Demand; 2],
+    stacks: u64,
     padded: bool,
 ) -> BlockCost {
-    let Geometry { instance, mma, stencil, footprint, .. } = layer.geometry;
-    let (costs, lanes) = (&request.costs.toeplitz, f64::from(request.arch.wave_size));
-    let stacks = match instance.op {
-        Op::BwdWeight => stencil.filter[0].into(),
-        _ => layer.conv.axes[0].filter * layer.stacks(),
-    };
-    let stacks = f64::from(instance.tile.n) * (stacks * layer.steps) as f64;
+    let Geometry { instance, mma, stencil, footprint, .. } = geometry;
+    let lanes = f64::from(footprint.threads) / f64::from(instance.wave.n);
+    let stacks = f64::from(instance.tile.n) * stacks as f64;
     let multiplies = stacks * f64::from(stencil.patch[1] * stencil.stack_rows);
     // The rows of inputs, and about four loads of weights or gradients.
     let fragments =
@@ -227,17 +243,22 @@ fn stored_piece(layer: &Layer<'_>, cut: &Cut) -> usize {
     if columns.iter().all(|count| count.is_multiple_of(SECTOR)) { 1 } else { 2 }
 }
 
-fn is_stored(layer: &Layer<'_>, side: usize) -> bool {
-    side == 1 && layer.conv.op != Op::BwdWeight
+fn is_stored(geometry: &Geometry<'_>, side: usize) -> bool {
+    side == 1 && geometry.instance.op != Op::BwdWeight
 }
 
-/// Loading or storing so many `elements` of one side of a tile, whatever its shape.
-fn moving(costs: &ToeplitzCosts, layer: &Layer<'_>, side: usize, elements: f64) -> Demand {
-    let (instance, layout) =
-        (layer.geometry.instance, usize::from(layer.geometry.is_channels_first()));
-    let accesses = elements / f64::from(layer.vectors[side]);
+/// Loading or storing so many `elements` of one side of a tile, `vector` at a time.
+fn moving(
+    costs: &ToeplitzCosts,
+    geometry: &Geometry<'_>,
+    side: usize,
+    elements: f64,
+    vector: u32,
+) -> Demand {
+    let (instance, layout) = (geometry.instance, usize::from(geometry.is_channels_first()));
+    let accesses = elements / f64::from(vector);
     let lines = if layout == 1 { accesses } else { accesses / f64::from(instance.tile.n) };
-    if is_stored(layer, side) {
+    if is_stored(geometry, side) {
         let staged = f64::from(PATCHES * instance.tile.m * instance.tile.n);
         return Demand {
             instructions: costs.staged * staged + costs.store[layout] * accesses,
@@ -245,7 +266,7 @@ fn moving(costs: &ToeplitzCosts, layer: &Layer<'_>, side: usize, elements: f64) 
             waiting: 0.0,
         };
     }
-    let exposed = starts_ahead(layer, side) && instance.pipeline == Pipeline::Basic;
+    let exposed = starts_ahead(geometry, vector) && instance.pipeline == Pipeline::Basic;
     Demand {
         instructions: costs.element[layout] * elements + costs.load[layout] * accesses,
         port: 2.0 * elements / LDS_BYTES_PER_CLOCK + costs.load_lines[layout] * lines,
@@ -253,16 +274,16 @@ fn moving(costs: &ToeplitzCosts, layer: &Layer<'_>, side: usize, elements: f64) 
     }
 }
 
-/// Whether a side's accesses are wide enough to be held in registers.
-fn starts_ahead(layer: &Layer<'_>, side: usize) -> bool {
-    layer.vectors[side] >= if layer.geometry.is_channels_first() { 2 } else { CHUNK }
+/// Whether accesses of `vector` elements are wide enough to be held in registers.
+fn starts_ahead(geometry: &Geometry<'_>, vector: u32) -> bool {
+    vector >= if geometry.is_channels_first() { 2 } else { CHUNK }
 }
 
 /// What the shape of a tile adds to that.
 fn edges(costs: &ToeplitzCosts, layer: &Layer<'_>, cut: &Cut, side: usize) -> Demand {
     let geometry = layer.geometry;
     let pieces = if geometry.is_channels_first() { row_pieces(layer, cut, side) } else { 0.0 };
-    if is_stored(layer, side) {
+    if is_stored(geometry, side) {
         return Demand {
             port: costs.piece[stored_piece(layer, cut)] * pieces,
             ..Demand::default()
@@ -270,7 +291,7 @@ fn edges(costs: &ToeplitzCosts, layer: &Layer<'_>, cut: &Cut, side: usize) -> De
     }
     // Bricks that are not started ahead wait for memory one by one.
     let threads = u64::from(geometry.footprint.threads);
-    let started = if starts_ahead(layer, side) { threads } else { 0 };
+    let started = if starts_ahead(geometry, layer.vectors[side]) { threads } else { 0 };
     let late_spots = cut.boxes[side].spots(geometry, side).saturating_sub(started);
     let late = late_spots * u64::from(geometry.rounds[side]);
     Demand {

@@ -13,7 +13,7 @@ use crate::{Conv, Op, Rejection};
 /// Keeps the coordinates of a tile that overhangs its tensor within 32 bits.
 const MOST_DILATION: u64 = 4096;
 /// Columns that one access moves in a channels-first tensor.
-const BRICK_COLUMNS: u64 = 4;
+pub const BRICK_COLUMNS: u64 = 4;
 
 /// Whether the problem is depthwise, and has the instance's stride.
 pub fn check_shape(geometry: &Geometry<'_>, conv: &Conv) -> Result<(), Rejection> {

@@ -75,7 +75,7 @@ impl Planner for Geometry<'_> {
         layer::check_shape(self, request.conv).ok()?;
         let fits = |turned| layer::check_filter(self, request.conv, turned).is_ok();
         let is_served = fits(false) || (layer::may_turn(self, request.conv) && fits(true));
-        is_served.then(|| cost::floor(self, work, pace, &request.costs.toeplitz))
+        is_served.then(|| cost::floor(self, request.conv, work, pace, &request.costs.toeplitz))
     }
 
     fn search(&self, request: &Request<'_>, search: &mut Search) -> Result<(), Rejection> {

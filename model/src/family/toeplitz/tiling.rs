@@ -172,7 +172,7 @@ struct Counts([u64; PATCHES as usize + 1]);
 
 impl Counts {
     fn new(whole: u64) -> Self {
-        let tiles = |count: u64| if count >= whole { 1 } else { whole.div_ceil(count) };
+        let tiles = |count: u64| if count >= whole { 1 } else { pieces(whole, count) };
         Self(std::array::from_fn(|count| if count == 0 { 0 } else { tiles(count as u64) }))
     }
 

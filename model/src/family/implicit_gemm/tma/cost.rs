@@ -5,7 +5,7 @@ use super::coefficients::TmaCosts;
 use super::gather::{self, Gather};
 use super::geometry::{BOX, BOX_PITCH, Geometry};
 use super::rings::{RingLayout, Rings};
-use crate::cost::{Load, Pace, Work, covering, overlapped};
+use crate::cost::{Load, Pace, Trim, Work, covering, overlapped};
 use crate::family::common::cost::{Launcher, by_vector};
 use crate::family::common::fold_runs;
 use crate::family::common::output::Partials;
@@ -16,8 +16,10 @@ use crate::{DType, Instance, Layout, Op, Rejection, Split};
 
 pub fn pace(geometry: &Geometry<'_>, costs: &TmaCosts) -> Pace {
     let Instance { tile, op, .. } = *geometry.instance;
+    // Other directions may keep their weights, and share rows of the source between taps.
     let rows = if op == Op::BwdWeight { tile.m * tile.k / geometry.box_channels() } else { 0 };
-    let step = (costs.step + costs.each_box).max(costs.partner_row[3] * f64::from(rows));
+    let step =
+        overlapped([bookkeeping(costs, geometry, 1), costs.partner_row[3] * f64::from(rows)]);
     let setup = costs.tile + storing_clocks(costs, geometry, costs.stage);
     Pace { setup, step, alone: setup }
 }
@@ -30,13 +32,16 @@ pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &TmaCosts)
     } else {
         width / (covering(width, instance.tile.k) * f64::from(instance.tile.k))
     };
-    let step = multiply_clocks(costs, geometry, depth).max(pace.step);
+    let step = overlapped([multiply_clocks(costs, geometry, depth), pace.step]);
     // Whole tiles are dealt out, or else parts that a second launch folds.
     let clocks = |tiles: f64| pace.alone + tiles * steps * step;
     let (mean, most) = (tiles / work.units, covering(tiles, work.units));
     let whole = clocks(most) / costs.launch.easing(1.0 - mean / most);
-    let parted = clocks(mean) + costs.launch.fold_us / work.clock_us;
-    work.least_load(&costs.launch, whole.min(parted))
+    let fold_us = costs.launch.least_fold_us(work);
+    let load = |clocks| work.least_load(&costs.launch, clocks, 1.0);
+    let (whole, parted) = (load(whole), load(clocks(mean)).plus(fold_us));
+    let time_us = |load| Trim::default().time_us(load);
+    if time_us(whole) < time_us(parted) { whole } else { parted }
 }
 
 /// Offers the numbers of parts that fill the device. The arrangement is 1 with a halo.
@@ -83,7 +88,6 @@ pub fn search(
 /// What all splits of a gather share.
 struct Model<'a> {
     geometry: &'a Geometry<'a>,
-    gather: &'a Gather<'a>,
     costs: &'a TmaCosts,
     launcher: Launcher<'a>,
     /// See [`Product::filled`](crate::family::implicit_gemm::product::Product::filled).
@@ -93,11 +97,15 @@ struct Model<'a> {
     multiplies: f64,
     /// See [`copy_clocks`].
     copies: [f64; 2],
+    /// See [`bookkeeping`].
+    bookkeeping: f64,
+    /// The fewest clocks of a step, and to store a tile.
+    least: [f64; 2],
     memory_us: f64,
 }
 
 impl<'a> Model<'a> {
-    fn new(geometry: &'a Geometry<'a>, gather: &'a Gather<'a>, request: &Request<'a>) -> Self {
+    fn new(geometry: &'a Geometry<'a>, gather: &Gather<'_>, request: &Request<'a>) -> Self {
         let (costs, product) = (&request.costs.tma, &gather.product);
         let launcher = Launcher::new(&costs.launch, request.arch, product.conv)
             .folding_runs(fold_runs::suits(product.conv));
@@ -110,44 +118,42 @@ impl<'a> Model<'a> {
             }
         };
         let multiplies = multiply_clocks(costs, geometry, depth);
-        let copies = copy_clocks(costs, gather, &Rings::without_stages(geometry, gather), filled);
+        let rings = Rings::without_stages(geometry, gather);
+        let copies = copy_clocks(costs, gather, &rings, filled);
+        let bookkeeping = bookkeeping(costs, geometry, rings.source.boxes.max(rings.partner.boxes));
+        // The weights may be resident.
+        let copying =
+            copies[0] / rings.reuse + if conv.op == Op::BwdWeight { copies[1] } else { 0.0 };
+        let step = overlapped([multiplies + costs.friction * copying, copying, bookkeeping]);
+        let least = [step, storing_clocks(costs, geometry, costs.stage)];
         let has_pieces = product.tiles_n * conv.groups > 1;
         let pieces =
             f64::from(has_pieces) * f64::from(BOX) / (f64::from(product.tile.n) * filled[1]);
         let factor =
             1.0 + costs.pieces * pieces + costs.columns * (1.0 - 1.0 / product.tiles_n as f64);
         let memory_us = factor * launcher.tensors_us;
-        Self { geometry, gather, costs, launcher, filled, steps, multiplies, copies, memory_us }
+        Self {
+            geometry,
+            costs,
+            launcher,
+            filled,
+            steps,
+            multiplies,
+            copies,
+            bookkeeping,
+            least,
+            memory_us,
+        }
     }
 
     /// The least load if the busiest block has the steps of so many `tiles`.
     fn floor(&self, tiles: f64) -> Load {
         let Self { costs, launcher, .. } = self;
-        let rings = Rings::without_stages(self.geometry, self.gather);
-        let [source, partner] = self.copies;
-        // The weights may be resident.
-        let copying = source / rings.reuse
-            + if self.gather.product.conv.op == Op::BwdWeight { partner } else { 0.0 };
-        let step = overlapped([
-            self.multiplies + costs.friction * copying,
-            copying,
-            self.bookkeeping(&rings),
-        ]);
-        let clocks = costs.tile
-            + tiles * self.steps * step
-            + storing_clocks(costs, self.geometry, costs.stage);
+        let ([source, partner], [step, storing]) = (self.copies, self.least);
+        let clocks = costs.tile + tiles * self.steps * step + storing;
         let load =
             launcher.load(clocks / costs.launch.easing((1.0 - tiles).max(0.0)), self.memory_us);
         load.plus(costs.first_stage * (source + partner) * launcher.clock_us)
-    }
-
-    /// The clocks of a step that neither multiplies nor copies.
-    fn bookkeeping(&self, rings: &Rings) -> f64 {
-        let (costs, instance) = (self.costs, self.geometry.instance);
-        let slabs = f64::from(instance.tile.m) / f64::from(16 * instance.wave.m);
-        costs.step
-            + costs.each_box * f64::from(rings.source.boxes.max(rings.partner.boxes))
-            + costs.slab * slabs
     }
 
     /// The items of the busiest of so many blocks.
@@ -181,7 +187,7 @@ impl<'a> Model<'a> {
             streamed(source, partner),
             (costs.latency + costs.cold_latency * cold * active) / rings.steps_ahead(),
             costs.cold_byte * cold * streamed(bytes(rings.source), bytes(rings.partner)),
-            self.bookkeeping(&rings),
+            self.bookkeeping,
         ]);
         let multiplying = costs.tile + steps * step;
 
@@ -222,6 +228,12 @@ impl<'a> Model<'a> {
         let repair_us = if plan.gather.needs_repair() { costs.repair_us } else { 0.0 };
         load.plus(repair_us + launcher.fold_us(plan.parts))
     }
+}
+
+/// The clocks of a step that neither multiplies nor copies, with so many `boxes` in a stage.
+fn bookkeeping(costs: &TmaCosts, geometry: &Geometry<'_>, boxes: i32) -> f64 {
+    let slabs = f64::from(geometry.instance.tile.m) / f64::from(16 * geometry.instance.wave.m);
+    costs.step + costs.each_box * f64::from(boxes) + costs.slab * slabs
 }
 
 /// The clocks to store a tile, with so many for each sum.

@@ -87,9 +87,16 @@ impl Rings {
         (source.stages, partner.stages) = if resident {
             (rest(steps, partner, source), steps)
         } else {
-            let splits = (2..=USEFUL_STAGES).map(|stages| (stages, rest(stages, source, partner)));
+            // Both rings reach equally far ahead between this many stages of the source and one more.
+            let spare = f64::from(room - source.stage_bytes - partner.stage_bytes);
+            let even =
+                spare / (f64::from(source.stage_bytes) + reuse * f64::from(partner.stage_bytes));
+            let splits = [1, 2].map(|more| (even as i32 + more).clamp(2, USEFUL_STAGES));
+            let splits = splits.map(|stages| (stages, rest(stages, source, partner)));
             let ahead = |&(a, b): &(i32, i32)| (f64::from(a - 1) * reuse).min(f64::from(b - 1));
-            splits.take_while(|split| split.1 >= 2).max_by(|a, b| ahead(a).total_cmp(&ahead(b)))?
+            let fitting = splits.into_iter().filter(|split| split.1 >= 2);
+            let (_, stages) = fitting.max_by(|a, b| ahead(a).total_cmp(&ahead(b)))?;
+            (rest(stages, partner, source), stages)
         };
 
         source.signals = TURN_BYTES;
