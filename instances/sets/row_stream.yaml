@@ -14,7 +14,23 @@ sets:
   - name: narrow_3x3
     arch: *nvidia
     signature: { <<: *all, filter: 3, stride: [1, 2] }
-    algorithm: { family: row_stream, tile: [32x64x8, 16x128x8, 16x64x8], wave: 1x8x1 }
+    algorithm: { family: row_stream, tile: 32x64x8, wave: 1x8x1 }
+  - name: narrow_3x3_short_rows
+    arch: *nvidia
+    signature: { <<: *data, filter: 3, stride: [1, 2] }
+    algorithm: { family: row_stream, tile: 16x128x8, wave: 1x8x1 }
+  - name: narrow_3x3_short_rows_strided
+    arch: *nvidia
+    signature: { <<: *all, filter: 3, stride: 2 }
+    algorithm: { family: row_stream, tile: 16x64x8, wave: 1x8x1 }
+  - name: narrow_3x3_short_rows_strided_weight
+    arch: *nvidia
+    signature: { <<: *weight, filter: 3, stride: 2 }
+    algorithm: { family: row_stream, tile: 16x128x8, wave: 1x8x1 }
+  - name: narrow_3x3_short_rows_weight
+    arch: *nvidia
+    signature: { <<: *weight, filter: 3, stride: 1 }
+    algorithm: { family: row_stream, tile: 16x64x8, wave: 1x8x1 }
   - name: narrow_3x3_few_waves
     arch: *nvidia
     signature: { <<: *all, filter: 3 }

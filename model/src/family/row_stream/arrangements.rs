@@ -37,21 +37,14 @@ impl Shortlist {
     /// The one that gives each of so many `units` the fewest rows, in a grid of up to `blocks`. A
     /// strip reads `lead` rows more than it writes.
     pub fn best(&self, blocks: f32, units: f32, lead: f32) -> &Layout {
-        let steps: [f32; MOST_KEPT] = std::array::from_fn(|place| {
-            let (across, rows) = (self.blocks_across[place], self.rows[place]);
-            let fitting = covering(blocks + 1.0, across) - 1.0;
-            let strips = if fitting < 1.0 {
-                1.0
-            } else if fitting < rows {
-                fitting
-            } else {
-                rows
-            };
-            (covering(rows, strips) + lead) * covering(strips * across, units)
-        });
-        let fewer =
-            |best: usize, place: usize| if steps[place] < steps[best] { place } else { best };
-        &self.layouts[(1..MOST_KEPT).fold(0, fewer)]
+        let mut steps = [0.0; MOST_KEPT];
+        for ((steps, across), rows) in steps.iter_mut().zip(&self.blocks_across).zip(&self.rows) {
+            let strips = (covering(blocks + 1.0, *across) - 1.0).max(1.0).min(*rows);
+            *steps = (covering(*rows, strips) + lead) * covering(strips * across, units);
+        }
+        // The bits of a positive number rise with it.
+        let fewest = steps.iter().zip(&self.layouts).min_by_key(|(steps, _)| steps.to_bits());
+        fewest.map_or(&self.layouts[0], |(_, layout)| layout)
     }
 }
 
