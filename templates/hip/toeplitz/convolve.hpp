@@ -64,11 +64,11 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
       const int channel = wave_channel<Config>() + own;
       Sums<typename Config::Mma> sums[Config::kPatchRows] = {};
       multiply_channel(args.filter, box, plane<Config>(channel), sums);
-      drain.finish_early(channel, sums);
       sync_wave();  // the sums overwrite what other lanes have read
       total += drain.stage(channel, sums);
     }
     if (!is_finite(total)) drain.repair();
+    if (drain.early().applies()) drain.finish_early();
     barrier();
     drain.store();
   };

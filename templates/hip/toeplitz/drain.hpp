@@ -51,21 +51,6 @@ struct Drain {
 
   TC_DEVICE EarlyEpilogue early() const { return {args.output}; }
 
-  TC_DEVICE f32 bias(int channel) const {
-    channel += first_channel;
-    return early().template bias<T>(channel, channel < args.tiling.channels);
-  }
-
-  TC_DEVICE void finish_early(int channel, Sums<Mma> (&sums)[kRows]) const {
-    if (!early().applies()) return;
-    const f32 addend = bias(channel);
-    TC_UNROLL
-    for (Sums<Mma>& row : sums) {
-      TC_UNROLL
-      for (f32& sum : row.values) sum = early().finished_or_tainted(sum, addend);
-    }
-  }
-
   // Returns the total of the lane's sums, which shows whether all are finite.
   TC_DEVICE f32 stage(int channel, const Sums<Mma> (&sums)[kRows]) const {
     f32 total = 0;
@@ -99,7 +84,25 @@ struct Drain {
       f32& sum = lds_at<f32>(plane<Config>(channel) + address(place.row, row, place.column));
       if (!is_finite(sum) && exists(output)) {
         sum = recompute_activation<T, Config::kBackwardData>(args.definition, output);
-        if (early().applies()) sum = early().finished(sum, bias(channel));
+      }
+    }
+  }
+
+  // Finishes the wave's staged sums. In registers that would push out the next tile's loads.
+  TC_DEVICE void finish_early() const {
+    using Run = Pack<f32, kChunk<f32>>;
+    sync_wave();
+    TC_NO_UNROLL
+    for (int own = 0; own < Config::kWaveChannels; ++own) {
+      const int channel = wave_channel<Config>() + own, in_layer = first_channel + channel;
+      const f32 bias = early().template bias<T>(in_layer, in_layer < args.tiling.channels);
+      TC_UNROLL
+      for (int first = 0; first < address(0, kRows, 0); first += kWaveSize * sizeof(Run)) {
+        Run& staged = lds_at<Run>(plane<Config>(channel) + first + lane_index() * sizeof(Run));
+        Run run = staged;
+        TC_UNROLL
+        for (int i = 0; i < kChunk<f32>; ++i) run.put(i, early().finished(run.get(i), bias));
+        staged = run;
       }
     }
   }

@@ -1,7 +1,7 @@
 //! What the families' cost formulas share: how the work of one block becomes the load of a launch.
 
 use crate::cost::{Load, Work, coefficients, covering, overlapped};
-use crate::{Architecture, Conv};
+use crate::{Architecture, Conv, Layout};
 
 /// What a compute unit moves to or from LDS in a clock.
 pub const LDS_BYTES_PER_CLOCK: f64 = 128.0;
@@ -30,8 +30,10 @@ coefficients! {
         fold_passes: f64 = 1.5,
         fold_part_us: f64 = 0.002,
         fold_output: f64 = 1.0,
-        /// The factor on the passes of a fold in runs.
+        /// The factor on the passes of a fold in runs, and the further passes over an output that is
+        /// channels-first.
         fold_runs: f64 = 0.8,
+        fold_planes: f64 = 4.0,
     }
 }
 
@@ -112,6 +114,8 @@ pub struct Launcher<'a> {
     pub tensors_us: f64,
     /// That of one copy of the output in fp32.
     sums_us: f64,
+    /// A fold's passes over the output.
+    output_passes: f64,
 }
 
 impl<'a> Launcher<'a> {
@@ -128,6 +132,8 @@ impl<'a> Launcher<'a> {
             read_us: read * element * byte_us,
             tensors_us: (costs.read * read + costs.written * written) * element * byte_us,
             sums_us: 4.0 * written * byte_us,
+            output_passes: costs.fold_output
+                + if conv.output().is(Layout::Nhwc) { 0.0 } else { costs.fold_planes },
         }
     }
 
@@ -173,8 +179,8 @@ impl<'a> Launcher<'a> {
 
     /// The time that writing and folding so many `parts` adds.
     pub fn fold_us(&self, parts: u64) -> f64 {
-        let LaunchCosts { fold_us, fold_passes, fold_part_us, fold_output, .. } = *self.costs;
+        let LaunchCosts { fold_us, fold_passes, fold_part_us, .. } = *self.costs;
         let part_us = fold_part_us + fold_passes * self.sums_us;
-        fold_us + fold_output * self.sums_us + parts as f64 * part_us
+        fold_us + self.output_passes * self.sums_us + parts as f64 * part_us
     }
 }

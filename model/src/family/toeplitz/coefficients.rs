@@ -43,6 +43,10 @@ coefficients! {
         reread: f64 = 0.13,
         pieces: f64 = 2.7,
         single_round: f64 = 0.038,
+        /// What it gains from the share of inputs that tiles have in common, once blocks have drifted
+        /// too far apart to find those in L2; and the tiles after which they are halfway there.
+        drift: f64 = 0.8,
+        drift_tiles: f64 = 16.0,
         /// The bytes that a piece of a channels-first row adds, in the order of `piece`.
         piece_bytes: [f64; 3] = [7.6, 11.0, 19.0],
     }

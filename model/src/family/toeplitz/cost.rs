@@ -1,18 +1,22 @@
 //! The time of an instance with each cut and number of blocks.
 
-use std::ops::Add;
-
 use super::coefficients::ToeplitzCosts;
 use super::geometry::{CHUNK, Geometry, PATCHES, Stencil};
 use super::layer::{BRICK_COLUMNS, Layer, may_turn};
+use super::tile_cost::{
+    edges, elements_of, moving, row_pieces, shared_inputs, stored_piece, tile_cost,
+};
 use super::tiling::{Cut, MOST_CUTS};
-use crate::cost::{Load, Pace, Work, overlapped};
-use crate::family::common::cost::{BlockCost, LDS_BYTES_PER_CLOCK, Launcher};
+use crate::cost::{Load, Pace, Work};
+use crate::family::common::cost::{BlockCost, Launcher};
 use crate::family::common::index::{NARROW_COORDINATE, pieces};
 use crate::family::common::output::Partials;
 use crate::schedule::Request;
 use crate::search::{Grids, Search};
-use crate::{Conv, Op, Pipeline, Rejection};
+use crate::{Conv, Op, Rejection, Split};
+
+/// Numbers of tiles for a block that is not to drift.
+const SHORT_TURNS: [u64; 3] = [4, 8, 16];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
@@ -150,153 +154,30 @@ pub fn search(
         if search.rules_out(folded(least.max(floor), 1)) {
             continue;
         }
-        let grids =
-            (Grids::new(request.arch, tile.resident, &[2, 3, 4, 6]), layer.blocks_in_part());
+        let grids = Grids::new(request.arch, tile.resident, &[2, 3, 4, 6]);
+        let drift = costs.drift * shared_inputs(layer, &cut);
         let legal = |parts: u64| cut.count.div_ceil(cut.count.div_ceil(parts.clamp(1, most_parts)));
-        search.offer_parts(encode(turned, cut.patches), grids, legal, |parts| {
-            let (block, blocks) = (
-                setup.then(cut.count.div_ceil(parts) as f64, tile),
-                layer.blocks_in_part() * parts,
-            );
+        let load = |parts: u64| {
+            let turns = cut.count.div_ceil(parts) as f64;
+            let (block, blocks) = (setup.then(turns, tile), layer.blocks_in_part() * parts);
             let rounds = launcher.queue(blocks).div_ceil(tile.resident.into());
-            let factor = 1.0 + narrow + costs.single_round / rounds as f64;
+            let factor = 1.0
+                + narrow
+                + costs.single_round / rounds as f64
+                + drift * turns / (turns + costs.drift_tiles);
             let load = launcher
                 .load(launcher.clocks(block, blocks), factor * launcher.tensors_us + reread_us);
             Some(folded(load, parts))
-        });
-    }
-    Ok(())
-}
-
-/// What a phase of a tile asks of a compute unit.
-#[derive(Clone, Copy, Default)]
-struct Demand {
-    /// Instructions over all lanes, weighted by how slowly they issue.
-    instructions: f64,
-    /// Clocks of the port that LDS shares with the first cache.
-    port: f64,
-    /// Clocks spent waiting for memory.
-    waiting: f64,
-}
-
-impl Add for Demand {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            instructions: self.instructions + other.instructions,
-            port: self.port + other.port,
-            waiting: self.waiting + other.waiting,
+        };
+        let arrangement = encode(turned, cut.patches);
+        search.offer_parts(arrangement, (grids, layer.blocks_in_part()), legal, load);
+        // In a large layer, blocks that end before they drift make a larger grid than any of those.
+        for parts in SHORT_TURNS.map(|turns| cut.count / turns) {
+            if drift > 0.0 && parts * layer.blocks_in_part() > grids.largest() {
+                let parts = legal(parts);
+                search.offer(Split { arrangement, parts }, || load(parts));
+            }
         }
     }
-}
-
-/// The cost of one tile of a block, with what its two `sides` demand, and so many `stacks` of rows
-/// over all steps across the band.
-fn tile_cost(
-    geometry: &Geometry<'_>,
-    costs: &ToeplitzCosts,
-    sides: [Demand; 2],
-    stacks: u64,
-    padded: bool,
-) -> BlockCost {
-    let Geometry { instance, mma, stencil, footprint, .. } = geometry;
-    let lanes = f64::from(footprint.threads) / f64::from(instance.wave.n);
-    let stacks = f64::from(instance.tile.n) * stacks as f64;
-    let multiplies = stacks * f64::from(stencil.patch[1] * stencil.stack_rows);
-    // The rows of inputs, and about four loads of weights or gradients.
-    let fragments =
-        stacks * f64::from((stencil.patch[1] - 1) * stencil.step[1] + stencil.stack_rows + 4);
-    let conflicts = costs.lds[usize::from(!padded)];
-    let multiplying = Demand {
-        instructions: costs.tile * f64::from(footprint.threads)
-            + lanes * (multiplies + costs.fragment * fragments),
-        port: conflicts * fragments * f64::from(2 * PATCHES * PATCHES) / LDS_BYTES_PER_CLOCK,
-        ..Demand::default()
-    };
-
-    let Demand { instructions, port, waiting } = sides[0] + multiplying + sides[1];
-    let matrix = costs.matrix * multiplies * f64::from(mma.shape.volume()) / f64::from(mma.rate);
-    let busy =
-        footprint.spill_clocks() + overlapped([matrix, port, costs.issue * instructions / lanes]);
-    let alone = costs.barriers + costs.lone * busy + waiting;
-    BlockCost { busy, alone, resident: footprint.resident_blocks }
-}
-
-/// The elements of one side of a tile.
-fn elements_of(layer: &Layer<'_>, cut: &Cut, side: usize) -> f64 {
-    cut.boxes[side].filled() as f64 * f64::from(CHUNK * layer.geometry.instance.tile.n)
-}
-
-/// The separate runs of memory in a channels-first tile that does not span its image.
-fn row_pieces(layer: &Layer<'_>, cut: &Cut, side: usize) -> f64 {
-    let [slices, rows, _] = cut.boxes[side].size;
-    let pieces = if cut.tiles[2] > 1 { slices * rows } else { 0 };
-    pieces as f64 * f64::from(layer.geometry.instance.tile.n)
-}
-
-/// The kind of a stored piece, as an index of [`ToeplitzCosts::piece`].
-fn stored_piece(layer: &Layer<'_>, cut: &Cut) -> usize {
-    /// Elements in the least that a cache writes back whole.
-    const SECTOR: u64 = 16;
-    let columns = [layer.views[1].shape[4], cut.boxes[1].size[2] * u64::from(CHUNK)];
-    if columns.iter().all(|count| count.is_multiple_of(SECTOR)) { 1 } else { 2 }
-}
-
-fn is_stored(geometry: &Geometry<'_>, side: usize) -> bool {
-    side == 1 && geometry.instance.op != Op::BwdWeight
-}
-
-/// Loading or storing so many `elements` of one side of a tile, `vector` at a time.
-fn moving(
-    costs: &ToeplitzCosts,
-    geometry: &Geometry<'_>,
-    side: usize,
-    elements: f64,
-    vector: u32,
-) -> Demand {
-    let (instance, layout) = (geometry.instance, usize::from(geometry.is_channels_first()));
-    let accesses = elements / f64::from(vector);
-    let lines = if layout == 1 { accesses } else { accesses / f64::from(instance.tile.n) };
-    if is_stored(geometry, side) {
-        let staged = f64::from(PATCHES * instance.tile.m * instance.tile.n);
-        return Demand {
-            instructions: costs.staged * staged + costs.store[layout] * accesses,
-            port: 8.0 * staged / LDS_BYTES_PER_CLOCK + costs.store_lines[layout] * lines,
-            waiting: 0.0,
-        };
-    }
-    let exposed = starts_ahead(geometry, vector) && instance.pipeline == Pipeline::Basic;
-    Demand {
-        instructions: costs.element[layout] * elements + costs.load[layout] * accesses,
-        port: 2.0 * elements / LDS_BYTES_PER_CLOCK + costs.load_lines[layout] * lines,
-        waiting: costs.wait * f64::from(exposed),
-    }
-}
-
-/// Whether accesses of `vector` elements are wide enough to be held in registers.
-fn starts_ahead(geometry: &Geometry<'_>, vector: u32) -> bool {
-    vector >= if geometry.is_channels_first() { 2 } else { CHUNK }
-}
-
-/// What the shape of a tile adds to that.
-fn edges(costs: &ToeplitzCosts, layer: &Layer<'_>, cut: &Cut, side: usize) -> Demand {
-    let geometry = layer.geometry;
-    let pieces = if geometry.is_channels_first() { row_pieces(layer, cut, side) } else { 0.0 };
-    if is_stored(geometry, side) {
-        return Demand {
-            port: costs.piece[stored_piece(layer, cut)] * pieces,
-            ..Demand::default()
-        };
-    }
-    // Bricks that are not started ahead wait for memory one by one.
-    let threads = u64::from(geometry.footprint.threads);
-    let started = if starts_ahead(geometry, layer.vectors[side]) { threads } else { 0 };
-    let late_spots = cut.boxes[side].spots(geometry, side).saturating_sub(started);
-    let late = late_spots * u64::from(geometry.rounds[side]);
-    Demand {
-        instructions: costs.late * late as f64,
-        port: costs.piece[0] * pieces,
-        waiting: costs.late_wait * late.div_ceil(threads) as f64,
-    }
+    Ok(())
 }

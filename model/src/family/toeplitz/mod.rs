@@ -5,6 +5,7 @@ mod coefficients;
 mod cost;
 mod geometry;
 mod layer;
+mod tile_cost;
 mod tiling;
 
 use self::arguments::ToeplitzArguments;

@@ -114,7 +114,7 @@ impl Cut {
         if !is_needed || patches.iter().product::<u64>() > PATCHES.into() {
             return None;
         }
-        cut(false).map(|tight| cut(true).unwrap_or(tight))
+        cut(true).or_else(|| cut(false))
     }
 
     /// Whether any cut fits.
