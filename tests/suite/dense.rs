@@ -14,7 +14,11 @@ x-tma: &tma { pipeline: tma, warp: 16x16x16, wave: 4x1x1 }
 sets:
   - { name: turns, signature: *data, algorithm: { <<: *tma, tile: 64x48x64, scheduler: interwave } }
   - { name: shared, signature: *data, algorithm: { <<: *tma, tile: 64x128x64, wave: 4x2x1 } }
+  - { name: halo, signature: *data, algorithm: { <<: *tma, tile: 64x64x64, halo: 1 } }
   - { name: weights, signature: *weights, algorithm: { <<: *tma, tile: 64x192x64, halo: [0, 1] } }
+  - name: planes
+    signature: { op: any, layout: nchw, dims: 3, filter: 1 }
+    algorithm: { <<: *tma, tile: 128x64x64, scheduler: interwave }
   - name: tf32
     signature: { <<: *data, dtype: fp32, math: tf32 }
     algorithm: { <<: *tma, tile: 64x48x32, scheduler: interwave }
@@ -63,7 +67,20 @@ fn few_blocks_compute_many_tiles() {
         folder.succeeds(&format!("{run} --tf32 {problem}"));
     }
 
-    // A large channels-first output is stored where it lies, after one launch that copies.
+    // Tiles that span images, and groups that end inside a box. Then channels-last instances store
+    // runs of pixels: across rows, and within rows that a halo has lengthened.
+    for (sizes, expected) in [
+        ("-n 5 -c 160 -k 80 -g 2 -H 9 -W 8 -y 1 -x 1", "nchw"),
+        ("-n 3 -c 16 -k 40 -H 6 -W 14 -y 3 -x 3 -p 1 -q 1", "tma"),
+        ("-n 3 -c 16 -k 40 -H 5 -W 8 -y 1 -x 9 -q 4", "tma"),
+    ] {
+        for options in ["", "--bias --activation relu --direction fwd"] {
+            let report = folder.succeeds(&format!("{run} {options} convfp16 {sizes}"));
+            assert!(report.contains(expected), "no {expected} instance served {sizes}");
+        }
+    }
+
+    // A channels-first output is stored where it lies, after one launch that copies.
     let fused = "--beta 2 --bias --residual --activation relu";
     for (options, sizes) in
         [(fused, "-c 8 -k 44 -F 1"), ("", "-c 44 -k 8 -F 2"), ("", "-c 48 -k 8 -F 2")]

@@ -95,7 +95,8 @@ TC_DEVICE void store_pass(const Product<Config>& product, int pass) {
     for (u32 across = thread / kLanes; across < kAcross; across += kTeams) {
       const Line other = locate(!kAlongRows, across);
       f32 values[kCount];
-      read_sums<Config, kMirrored>(kAlongRows ? along : across, kAlongRows ? across : along, values);
+      read_sums<Config, kMirrored>(kAlongRows ? along : across, kAlongRows ? across : along,
+                                   values);
       store_sums<Config, kMirrored>(product, kAlongRows ? own : other, kAlongRows ? other : own,
                                     values);
     }
@@ -143,7 +144,8 @@ TC_DEVICE void store_squares(const Product<Config>& product, const Multiplier<Co
     f32 values[Mma::kSide];
     TC_UNROLL
     for (int e = 0; e < Mma::kSide; ++e) values[e] = wave.sums[i][j].values[first + e * kAlong];
-    if (row.remaining > 0 && column.remaining > 0) store_run(to + row.offset + column.offset, values);
+    if (row.remaining > 0 && column.remaining > 0)
+      store_run(to + row.offset + column.offset, values);
   }
 }
 

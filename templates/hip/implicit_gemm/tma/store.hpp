@@ -68,7 +68,8 @@ struct Storer {
       const TapBox box = tap_box(product, u32(n) / kBoxWidth);
       int offset = box.channel;
       TC_UNROLL
-      for (int a = product.kFirstAxis; a < 3; ++a) offset += box.digits[a] * int(output.strides[2 + a]);
+      for (int a = product.kFirstAxis; a < 3; ++a)
+        offset += box.digits[a] * int(output.strides[2 + a]);
       return {offset, box.digits[2] < args.filter[2] ? args.channels - box.channel : 0};
     } else {
       const int own = args.gemm.own_channels;
