@@ -36,6 +36,7 @@ TC_DEVICE void convolve(const GemmArguments& args) {
   await_earlier_launches();
   Multiplier<Config> wave;
   main_loop(typename Config::Pipeline{}, loaders, wave, product.steps);
+  wave.locate(opaque(thread_index()) / kWaveSize);  // anew, which frees registers in the loop
   if constexpr (Config::kBufferLoads && Config::kBackwardWeight) {
     store_tile(Product<Config>(reread(args), block), wave);  // this loop needs them all too
   } else {

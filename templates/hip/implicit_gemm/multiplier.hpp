@@ -28,10 +28,14 @@ struct Multiplier {
     FragmentB<Reading, T> b[kDepth][kColumns];
   };
 
-  u32 wave_n = u32(wave_index()) % Config::kWavesN;
-  u32 wave_m = u32(wave_index()) / Config::kWavesN % Config::kWavesM;
-  u32 wave_k = u32(wave_index()) / (Config::kWavesN * Config::kWavesM) % Config::kWavesK;
+  u32 wave_n, wave_m, wave_k;
   Sums<Mma> sums[kRows][kColumns] = {};
+
+  TC_DEVICE void locate(u32 wave) {
+    wave_n = wave % Config::kWavesN;
+    wave_m = wave / Config::kWavesN % Config::kWavesM;
+    wave_k = wave / (Config::kWavesN * Config::kWavesM) % Config::kWavesK;
+  }
 
   // Where in the block's tile element `own` of a wave lies.
   template <int kWarp, int kWaves>
@@ -51,6 +55,7 @@ struct Multiplier {
   PlacesOf<Config, B, kColumns, kSlices * kDepth> places_b;
 
   TC_DEVICE Multiplier() {
+    locate(wave_index());
     if constexpr (kKnowsPlaces) {
       const auto depth = [](int d) -> int {
         return interleaved<Config::kWarpK, Config::kWavesK>(0, d * Reading::kK);

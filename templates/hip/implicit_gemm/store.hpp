@@ -86,7 +86,7 @@ TC_DEVICE void store_pass(const Product<Config>& product, int pass) {
     const u32 m = Multiplier<Config>::tile_row(index / kBand, pass * kBand + index % kBand);
     return is_row ? locate_row(product, m) : locate_column(product, index);
   };
-  const u32 thread = thread_index();
+  const u32 thread = opaque(thread_index());
   if (thread >= kLanes * kTeams) return;
   TC_NO_UNROLL
   for (u32 along = thread % kLanes * kCount; along < kAlong; along += kLanes * kCount) {
