@@ -117,7 +117,7 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
            [&](int from, int row) { drain.store(Rounded{from}, row); });
   } else {
     const EarlyEpilogue early{args.output};
-    each_turn([&](auto& turn, auto wave) { turn.ring.load_biases(args, wave); });
+    each_turn([&](auto& turn, auto wave) { turn.ring.load_biases(reread(args), wave); });
     stream(
         [&](auto& sums, auto wave, int to) {
           if (!early.suffices()) return sums.stage_oldest(wave, Exact{to});
