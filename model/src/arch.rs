@@ -168,10 +168,13 @@ impl Architecture {
         let allowed = [Math::Exact, conv.math].map(|math| self.instructions_for(conv.dtype, math));
         let rates = allowed.into_iter().flatten().map(|instruction| instruction.rate);
         let rate = rates.chain(warp_groups).max().unwrap_or(1);
-        let [rate, units, clock_mhz, bandwidth_gbs] =
-            [rate, self.card.units, self.card.clock_mhz, self.card.bandwidth_gbs].map(f64::from);
-        let moving = conv.bytes() as f64 / (bandwidth_gbs * 1e3);
-        moving.max(conv.multiply_adds() / (rate * units * clock_mhz))
+        let [rate, units, clock_mhz] = [rate, self.card.units, self.card.clock_mhz].map(f64::from);
+        self.memory_us(conv.bytes() as f64).max(conv.multiply_adds() / (rate * units * clock_mhz))
+    }
+
+    /// The time to move `bytes` to or from memory.
+    pub(crate) fn memory_us(&self, bytes: f64) -> f64 {
+        bytes / (f64::from(self.card.bandwidth_gbs) * 1e3)
     }
 
     /// How many blocks of this size one compute unit holds at once.

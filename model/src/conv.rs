@@ -211,6 +211,11 @@ impl Conv {
         }
     }
 
+    /// A group's channels along the second axis of the tensor that is written.
+    pub(crate) fn output_run(&self) -> u64 {
+        if self.op == Op::Forward { self.group_outputs() } else { self.group_inputs() }
+    }
+
     /// A bound on the element offsets that a kernel forms within one image of x or y, those of
     /// padding included.
     pub fn reach(&self, view: &View) -> u64 {

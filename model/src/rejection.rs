@@ -1,5 +1,7 @@
 //! The two ways in which a family says no: to an instance, and to a problem.
 
+use crate::conv::View;
+
 /// A key of a declaration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -101,5 +103,11 @@ impl Rejection {
     /// Rejects a `value` above `limit`.
     pub(crate) fn at_most(what: &'static str, value: u64, limit: u64) -> Result<(), Self> {
         if value <= limit { Ok(()) } else { Err(Self::TooLarge { what, value, limit }) }
+    }
+
+    /// Rejects accesses of `needed` elements to a tensor that has only `allowed` in a row.
+    pub(crate) fn check_vector(view: &View, needed: u32, allowed: u32) -> Result<(), Self> {
+        let operand = view.operand;
+        if needed <= allowed { Ok(()) } else { Err(Self::Vector { operand, needed, allowed }) }
     }
 }

@@ -1,7 +1,5 @@
 //! `tileconv survey` and `tileconv fit`, and loading what they make.
 
-use std::fs;
-
 use serde_json::{Value, json};
 use tileconv::{CostModel, Dispatcher, PlanOptions, Settings};
 use tileconv_cli::case::Case;
@@ -71,8 +69,7 @@ fn what_tune_survey_and_bench_print_makes_a_model_that_commands_load() {
         folder.write(command, format!("\u{feff}{}\r\n", printed.replace('\n', "\r\n")));
     }
     assert_contains(&folder.succeeds("fit tune survey bench --out model.json"), "of 1 problems");
-    let model =
-        CostModel::from_json(&fs::read_to_string(folder.path("model.json")).unwrap()).unwrap();
+    let model = CostModel::from_json(&folder.text("model.json")).unwrap();
     assert!(model.arch() == "host:gfx942" && model.timings() >= 5);
 
     let estimate = |option: &str| {
@@ -119,7 +116,7 @@ fn bad_records_are_refused_with_their_line_and_the_old_model_stays() {
     folder.write("good", good);
     assert_contains(&folder.fails("fit good --test records --out model.json"), "--test hold no");
     assert_contains(&folder.fails("fit records --out records"), "would replace");
-    assert_eq!(fs::read_to_string(folder.path("model.json")).unwrap(), "old");
+    assert_eq!(folder.text("model.json"), "old");
 }
 
 #[test]

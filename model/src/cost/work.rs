@@ -62,23 +62,28 @@ pub struct Work {
 
 impl Work {
     pub(crate) fn new(conv: &Conv, arch: &Architecture) -> Self {
-        let bytes_per_us = f64::from(arch.card.bandwidth_gbs) * 1e3;
-        let element_us = f64::from(conv.dtype.bytes()) / bytes_per_us;
+        let element_us = arch.memory_us(conv.dtype.bytes().into());
         let ([first, second], products) = (conv.inputs(), Products::new(conv));
         let clock_us = 1.0 / f64::from(arch.card.clock_mhz);
         Self {
             products,
             read_us: (first.elements() + second.elements()) as f64 * element_us,
             written_us: conv.output().elements() as f64 * element_us,
-            sums_us: conv.output().elements() as f64 * 4.0 / bytes_per_us,
+            sums_us: arch.memory_us(conv.output().elements() as f64 * 4.0),
             clock_us,
             units: arch.card.units.into(),
         }
     }
 
-    /// The least load if all units together are `busy` for so many clocks, and one block takes `alone`.
+    /// The fewest clocks of the busiest unit if all together are `busy` for so many, and one block
+    /// takes `alone`.
+    pub(crate) fn least_clocks(&self, costs: &LaunchCosts, busy: f64, alone: f64) -> f64 {
+        (busy / self.units).max(alone / costs.easing(1.0))
+    }
+
+    /// The load of those clocks, with memory at its full speed.
     pub(crate) fn floor(&self, costs: &LaunchCosts, busy: f64, alone: f64) -> Load {
-        self.least_load(costs, (busy / self.units).max(alone / costs.easing(1.0)), 1.0)
+        self.least_load(costs, self.least_clocks(costs, busy, alone), 1.0)
     }
 
     /// The least load if the busiest unit works for so many `clocks`, and memory is `slowed`.

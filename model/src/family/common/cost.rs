@@ -74,11 +74,6 @@ coefficients! {
     }
 }
 
-/// The time to move `bytes` to or from memory.
-pub fn memory_us(arch: &Architecture, bytes: f64) -> f64 {
-    bytes / (f64::from(arch.card.bandwidth_gbs) * 1e3)
-}
-
 /// The coefficient for accesses of `vector` elements, from those for 1, 2, 4 and 8.
 pub fn by_vector(coefficients: [f64; 4], vector: u32) -> f64 {
     coefficients[vector.ilog2().min(3) as usize]
@@ -120,7 +115,7 @@ pub struct Launcher<'a> {
 
 impl<'a> Launcher<'a> {
     pub fn new(costs: &'a LaunchCosts, arch: &Architecture, conv: &Conv) -> Self {
-        let (byte_us, element) = (memory_us(arch, 1.0), f64::from(conv.dtype.bytes()));
+        let (byte_us, element) = (arch.memory_us(1.0), f64::from(conv.dtype.bytes()));
         let [first, second] = conv.inputs();
         let (read, written) =
             ((first.elements() + second.elements()) as f64, conv.output().elements() as f64);

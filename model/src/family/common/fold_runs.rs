@@ -7,7 +7,7 @@ use super::rules::constants;
 use crate::args::kernel_struct;
 use crate::kernel::{Constant, Entry};
 use crate::schedule::Launch;
-use crate::{Conv, Op, Rejection};
+use crate::{Conv, Rejection};
 
 /// The adjacent channels that one thread takes.
 const RUN: u32 = 4;
@@ -44,9 +44,8 @@ pub fn constants() -> [Constant; 2] {
 
 /// Whether the output is large enough, and aligned.
 pub fn suits(conv: &Conv) -> bool {
-    let channels = if conv.op == Op::Forward { conv.group_outputs() } else { conv.group_inputs() };
     (MANY_ELEMENTS..=NARROW_COORDINATE).contains(&conv.output().elements())
-        && conv.vector(conv.output(), channels) >= RUN
+        && conv.vector(conv.output(), conv.output_run()) >= RUN
 }
 
 /// The launch that folds `partials`, and `repairs` what a foreign NaN or Inf has reached.

@@ -1,7 +1,6 @@
 //! Stand-ins whose groups are rounded up to whole chunks with channels of zeros, so that an instance
 //! with wide loads serves any number of channels.
 
-use super::cost::memory_us;
 use super::index::{Divisor, NARROW_COORDINATE, NARROW_OFFSET};
 use super::rules::chunk;
 use super::stand_in::{Copier, MOST_COPIES, StandIn};
@@ -176,7 +175,7 @@ impl Copier for Pad {
     fn time_us<'a>(request: &Request<'_>, stand_ins: impl Iterator<Item = &'a StandIn>) -> f64 {
         let elements: u64 = stand_ins.map(|stand_in| stand_in.copy.elements()).sum();
         let (costs, element) = (&request.costs.copies, f64::from(request.conv.dtype.bytes()));
-        costs.start_us + memory_us(request.arch, 2.0 * costs.padded * elements as f64 * element)
+        costs.start_us + request.arch.memory_us(2.0 * costs.padded * elements as f64 * element)
     }
 
     fn launch(

@@ -1,7 +1,6 @@
 //! Stand-ins for channels-first tensors, with which a channels-last instance of any family serves
 //! them.
 
-use super::cost::memory_us;
 use super::index::{Divisor, NARROW_COORDINATE, NARROW_OFFSET};
 use super::stand_in::{Copier, MOST_COPIES, StandIn};
 use crate::args::{Late, Pointer, Source, kernel_struct};
@@ -178,6 +177,5 @@ pub fn time_us(request: &Request<'_>, copies: impl Iterator<Item = Transposition
     let (elements, tiles) = sizes.fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
     let bytes = 2.0 * elements * f64::from(request.conv.dtype.bytes()) * costs.transposed;
     let clocks = (tiles / f64::from(card.units)).ceil() * costs.tile_clocks;
-    costs.start_us
-        + overlapped([memory_us(request.arch, bytes), clocks / f64::from(card.clock_mhz)])
+    costs.start_us + overlapped([request.arch.memory_us(bytes), clocks / f64::from(card.clock_mhz)])
 }

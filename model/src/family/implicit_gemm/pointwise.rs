@@ -36,11 +36,11 @@ pub fn flatten(conv: &Conv) -> Option<Conv> {
 
 /// Whether the pixels of x and y, and the weights that are read, can move `needed` at a time.
 pub fn check(flat: &Conv, needed: u32) -> Result<(), Rejection> {
-    let weights = (flat.op != Op::BwdWeight)
-        .then(|| (flat.w.operand, flat.vector(&flat.w, flat.group_inputs())));
-    let planes = [&flat.x, &flat.y].map(|view| (view.operand, flat.pixel_vector(view)));
-    match planes.into_iter().chain(weights).find(|&(_, allowed)| needed > allowed) {
-        Some((operand, allowed)) => Err(Rejection::Vector { operand, needed, allowed }),
-        None => Ok(()),
+    for view in [&flat.x, &flat.y] {
+        Rejection::check_vector(view, needed, flat.pixel_vector(view))?;
     }
+    if flat.op != Op::BwdWeight {
+        Rejection::check_vector(&flat.w, needed, flat.vector(&flat.w, flat.group_inputs()))?;
+    }
+    Ok(())
 }

@@ -109,19 +109,14 @@ impl<'a> Product<'a> {
         [share(m, self.tiles_m, self.tile.m), share(n, self.tiles_n, self.tile.n)]
     }
 
-    /// A group's channels along the output's second axis.
-    fn output_run(&self) -> u64 {
-        if self.conv.op == Op::Forward { self.own_channels } else { self.conv.group_inputs() }
-    }
-
     /// Channels of the output that one access may store.
     pub fn output_vector(&self) -> u32 {
-        self.conv.vector(self.conv.output(), self.output_run())
+        self.conv.vector(self.conv.output(), self.conv.output_run())
     }
 
     /// The same for the parts of a split reduction, which are packed and channels-last.
     pub fn partial_vector(&self) -> u32 {
-        1 << (self.output_run() | u64::from(chunk(self.conv.dtype))).trailing_zeros()
+        1 << (self.conv.output_run() | u64::from(chunk(self.conv.dtype))).trailing_zeros()
     }
 
     /// Consecutive rows of the product that one access may store.
@@ -156,10 +151,7 @@ impl<'a> Product<'a> {
         }
         let partner_run = if conv.op == Op::Forward { self.channels } else { self.own_channels };
         for (view, run) in conv.inputs().into_iter().zip([self.channels, partner_run]) {
-            let allowed = conv.vector(view, run);
-            if needed > allowed {
-                return Err(Rejection::Vector { operand: view.operand, needed, allowed });
-            }
+            Rejection::check_vector(view, needed, conv.vector(view, run))?;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ pub fn pace(geometry: &Geometry<'_>, costs: &RowStreamCosts) -> Pace {
 pub fn floor(geometry: &Geometry<'_>, work: &Work, pace: Pace, costs: &RowStreamCosts) -> Load {
     let (products, [inputs, outputs]) = (&work.products, work.products.widths);
     let steps = products.batches * products.pixels * inputs.max(outputs);
-    let clocks = (steps * pace.step / work.units).max(pace.alone / costs.launch.easing(1.0));
+    let clocks = work.least_clocks(&costs.launch, steps * pace.step, pace.alone);
     let load = work.least_load(
         &costs.launch,
         clocks,

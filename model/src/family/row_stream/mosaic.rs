@@ -160,9 +160,7 @@ impl<'a> Images<'a> {
         let weights = has_whole_groups(geometry.instance)
             .then(|| (&conv.w, chunk(conv.dtype), conv.vector(&conv.w, conv.group_inputs())));
         for (view, needed, allowed) in streamed.chain(weights) {
-            if needed > allowed {
-                return Err(Rejection::Vector { operand: view.operand, needed, allowed });
-            }
+            Rejection::check_vector(view, needed, allowed)?;
         }
         let span = |a: usize| Span::new(conv.op, plane[a], stencil.window[a]);
         Ok(Self {

@@ -111,9 +111,8 @@ impl<'a> Sweeps<'a> {
         let backward = check_shape(geometry, conv)?;
         let [source, own] = if backward { [&conv.y, &conv.x] } else { [&conv.x, &conv.y] };
         let [thin, wide] = if form == Form::Narrow { [own, source] } else { [source, own] };
-        let (needed, allowed) = (chunk(conv.dtype), conv.vector(wide, wide.shape[1]));
-        if form != Form::Widen && allowed < needed {
-            return Err(Rejection::Vector { operand: wide.operand, needed, allowed });
+        if form != Form::Widen {
+            Rejection::check_vector(wide, chunk(conv.dtype), conv.vector(wide, wide.shape[1]))?;
         }
         let longest = NARROW_OFFSET / u64::from(STRIP_ROWS);
         Rejection::at_most("the stride between rows", source.strides[3], longest)?;

@@ -56,11 +56,8 @@ pub fn floor(
 ) -> Load {
     let (Geometry { instance, stencil, .. }, [depth, height, width]) = (geometry, &conv.axes);
     let is_gradient = instance.op == Op::BwdWeight;
-    let (rows, columns) = match may_turn(geometry, conv) {
-        true => (width, width),
-        false => (height, width),
-    };
-    let band = (columns.filter - 1) * columns.dilation + u64::from(stencil.patch[2]);
+    let rows = if may_turn(geometry, conv) { width } else { height };
+    let band = (width.filter - 1) * width.dilation + u64::from(stencil.patch[2]);
     let across = pieces(band, PATCHES.into());
     let (windows, steps) = match is_gradient {
         true => (pieces(rows.filter, stencil.filter[1].into()), across),

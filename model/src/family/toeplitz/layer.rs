@@ -179,7 +179,7 @@ fn vector(geometry: &Geometry<'_>, conv: &Conv, view: &View) -> u32 {
     if !geometry.is_channels_first() {
         return conv.vector(view, geometry.instance.tile.n.into());
     }
-    let aligned = conv.alignment / u64::from(conv.dtype.bytes());
+    let aligned = conv.aligned_elements();
     let all = view.strides[..4].iter().fold(aligned | view.shape[4], |all, stride| all | stride);
     1 << (all | BRICK_COLUMNS).trailing_zeros()
 }
