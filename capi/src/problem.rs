@@ -217,7 +217,7 @@ fn check(tensor: &Tensor<'_>, problem: &Problem, builder: &ProblemBuilder) -> Re
         _ => "a bias must be packed, and a residual must lie like y",
     };
     let refusal = || Failure(TILECONV_UNSUPPORTED, format!("{operand} has other strides: {rule}"));
-    lies_right.then_some(()).ok_or_else(refusal)
+    lies_right.ok_or_else(refusal)
 }
 
 /// The problem that C describes.

@@ -65,7 +65,7 @@ pub(crate) fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
         hash.update((part.as_ref().len() as u64).to_le_bytes());
         hash.update(part);
     }
-    format!("{:x}", hash.finalize())
+    base16ct::lower::encode_string(&hash.finalize())
 }
 
 /// Enough of a [`digest`] to tell the versions of one file apart.

@@ -122,9 +122,9 @@ fn a_folder_without_a_manifest_is_refused() {
         Err(Error::Bundle { reason, .. }) => reason,
         other => panic!("{other:?}"),
     };
-    assert!(matches!(reason(), BundleError::Unreadable(_)));
+    std::assert_matches!(reason(), BundleError::Unreadable(_));
     fs::write(folder.path().join(MANIFEST_FILE), "{\"version\":").unwrap();
-    assert!(matches!(reason(), BundleError::Malformed(_)));
+    std::assert_matches!(reason(), BundleError::Malformed(_));
 }
 
 #[test]
@@ -143,6 +143,6 @@ fn merging_keeps_one_copy_of_each_instance_and_prefers_the_newcomer() -> Result<
     };
     let other = EmbeddedTarget { host: true, architecture, instances: &[], utilities: &[] };
     let conflict = Registry::builtin().merge(Registry::from_embedded(&[other]));
-    assert!(matches!(conflict, Err(Error::ConflictingTargets(_))));
+    std::assert_matches!(conflict, Err(Error::ConflictingTargets(_)));
     Ok(())
 }

@@ -76,7 +76,7 @@ fn buffers_copy_within_a_device_only() -> Result<()> {
     let buffer = device.allocate(3)?;
     buffer.copy_from(&device.upload(&[1, 2])?)?;
     let foreign = Device::open(DeviceSpec::host())?.upload(&[9])?;
-    assert!(matches!(buffer.copy_from(&foreign), Err(Error::Binding(_))));
+    std::assert_matches!(buffer.copy_from(&foreign), Err(Error::Binding(_)));
     assert_eq!(buffer.to_vec()?, [1, 2, 0]);
     Ok(())
 }
@@ -88,7 +88,7 @@ fn a_copy_between_overlapping_ranges_is_refused() -> Result<()> {
     for (to, from) in [(0, 2), (2, 0), (1, 1)] {
         let (to, from) = (whole.slice(to, 3)?, whole.slice(from, 3)?);
         for refused in [to.copy_from(&from), stream.copy(&to, &from)] {
-            assert!(matches!(refused, Err(Error::OverlappingCopy { bytes: 3, .. })), "{refused:?}");
+            std::assert_matches!(refused, Err(Error::OverlappingCopy { bytes: 3, .. }));
         }
     }
     // Only the bytes that are copied count.

@@ -232,7 +232,7 @@ fn a_tuned_choice_reaches_a_fresh_graph_in_a_fresh_process() -> Result<()> {
     let instances = Some(vec![last.name.clone()]);
     let options = TuneOptions { instances, time_budget: Duration::ZERO, ..TuneOptions::default() };
     assert_eq!(built.autotune(&options)?.saved_to.as_ref(), Some(&config));
-    assert!(matches!(built.plan().origin(), Origin::Tuning { .. }));
+    std::assert_matches!(built.plan().origin(), Origin::Tuning { .. });
     assert_eq!(built.plan_name(), last.name);
 
     let mut fresh = Command::new(env::current_exe().unwrap());

@@ -100,7 +100,7 @@ fn a_tuned_choice_yields_to_an_alignment_that_it_cannot_serve() -> Result<()> {
     let mut all = dispatcher.rank(&rotation(), &PlanOptions::default()).candidates.into_iter();
     let wide = all.find(|c| serving.iter().all(|other| other.name != c.name)).unwrap().name;
     let named = PlanOptions { instance: Some(wide.clone()), ..loose.clone() };
-    assert!(matches!(dispatcher.plan_with(&rotation(), &named), Err(Error::Declined { .. })));
+    std::assert_matches!(dispatcher.plan_with(&rotation(), &named), Err(Error::Declined { .. }));
 
     let (instances, time_budget) = (Some(vec![wide.clone()]), Duration::ZERO);
     dispatcher.tune(&rotation(), &TuneOptions { instances, time_budget, ..Default::default() })?;
@@ -242,6 +242,6 @@ fn a_recording_runs_its_launches_only_when_replayed() -> Result<()> {
 
     let other = Device::open(DeviceSpec::host())?;
     let refused = Recording::new(&other, launches).err();
-    assert!(matches!(refused, Some(Error::Binding(BindingError::OtherDevice { .. }))));
+    std::assert_matches!(refused, Some(Error::Binding(BindingError::OtherDevice { .. })));
     Ok(())
 }

@@ -73,9 +73,9 @@ fn a_named_instance_is_the_only_one_asked() -> Result<()> {
     assert_eq!(plan.instance(), slowest.instance);
 
     let error = dispatcher.plan_with(&long_reduction(), &named(&slowest.name)).unwrap_err();
-    assert!(matches!(error, Error::Declined { reason: Rejection::Signature(Field::Op), .. }));
+    std::assert_matches!(error, Error::Declined { reason: Rejection::Signature(Field::Op), .. });
     let error = dispatcher.plan_with(&rotation(), &named("absent")).unwrap_err();
-    assert!(matches!(error, Error::UnknownInstance { .. }), "{error}");
+    std::assert_matches!(error, Error::UnknownInstance { .. });
     Ok(())
 }
 

@@ -212,7 +212,7 @@ fn saving_changes_only_the_choice_and_keeps_the_link_and_the_mode() -> Result<()
     let after = config.text();
     let changed: Vec<_> =
         before.split('\n').zip(after.split('\n')).filter(|(a, b)| a != b).collect();
-    assert!(matches!(changed[..], [(old, _)] if old.starts_with("time_us = 999")), "{changed:?}");
+    std::assert_matches!(changed[..], [(old, _)] if old.starts_with("time_us = 999"));
     assert_eq!(before.lines().count(), after.lines().count());
     assert!(config.path().is_symlink());
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);

@@ -159,5 +159,5 @@ pub struct BundledUtility {
 
 /// The SHA-256 of a code object, as `sha256sum` prints it.
 pub fn code_digest(code: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(code))
+    base16ct::lower::encode_string(&Sha256::digest(code))
 }

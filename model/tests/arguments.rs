@@ -127,7 +127,7 @@ fn reading_another_type_or_an_unbound_slot_fails() -> Outcome {
     let slots: Vec<_> = arguments.slots().collect();
     let narrower = slots[0].get::<u8>().unwrap_err();
     assert_eq!(narrower.to_string(), "kernel argument `input` has type void*, not u8");
-    assert!(matches!(slots[0].get::<u64>(), Err(ArgumentError::WrongType { .. })));
+    std::assert_matches!(slots[0].get::<u64>(), Err(ArgumentError::WrongType { .. }));
     assert_eq!(slots[1].get::<i32>(), Err(ArgumentError::Unbound("count".into())));
     Ok(())
 }

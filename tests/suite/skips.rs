@@ -7,8 +7,7 @@ use std::process::Command;
 
 use tileconv_codegen::{Architectures, Toolchain};
 
-/// Reports that a test cannot run.
-#[expect(clippy::explicit_write, reason = "the harness would swallow `eprintln!`")]
+/// Reports that a test cannot run. The harness would swallow `eprintln!`.
 pub fn notify_skip(reason: impl Display) {
     let thread = std::thread::current();
     writeln!(std::io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or("a test")).unwrap();

@@ -118,7 +118,7 @@ fn a_tuned_choice_reaches_the_next_dispatcher_through_its_file() {
         stored(|out| unsafe { tileconv_plan_create(Some(&next), &problem, options, out) }).unwrap()
     };
     let tuned = plan(null());
-    assert!(matches!(tuned.plan.origin(), Origin::Tuning { .. }));
+    std::assert_matches!(tuned.plan.origin(), Origin::Tuning { .. });
     let instance = stored(|out| tileconv_plan_instance(Some(&tuned), out));
     let named = plan(&tileconv_plan_options { instance, ..blank() }).plan;
     assert_eq!((named.origin(), named.instance()), (Origin::Caller, tuned.plan.instance()));

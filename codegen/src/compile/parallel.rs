@@ -83,7 +83,7 @@ mod tests {
             seen.lock().unwrap().push((item, thread::current().id()));
             if item == 2 { Err(Error::NothingToBuild("two".into())) } else { Ok(()) }
         });
-        assert!(matches!(result, Err(Error::NothingToBuild(_))));
+        std::assert_matches!(result, Err(Error::NothingToBuild(_)));
         assert_eq!(seen.into_inner().unwrap(), [(1, caller), (2, caller)]);
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Fusion<'a> {
             words.dedup();
             let wrong =
                 || GraphError::Type { what: what.to_owned(), actual, allowed: words.join(" or ") };
-            allowed.contains(&actual).then_some(()).ok_or_else(wrong)
+            allowed.contains(&actual).ok_or_else(wrong)
         };
         check("the compute type", graph.compute_type, &[DType::Fp32])?;
         check("the intermediate type", graph.intermediate_type, between)?;

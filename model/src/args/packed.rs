@@ -250,7 +250,7 @@ impl<'a> Slot<'a> {
 
     /// The slot's bytes in memory order, as hexadecimal digits.
     pub fn hex(&self) -> String {
-        self.bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+        base16ct::lower::encode_string(self.bytes)
     }
 
     /// The slot's value; an error if it is unbound or of another type.

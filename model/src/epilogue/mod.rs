@@ -110,7 +110,7 @@ impl Definition {
             && (0..names.len()).all(|at| !names[..at].contains(&names[at]))
             && (0..nodes.len()).all(|at| nodes[at].fits(&nodes[..at], inputs.len()))
             && stored.all(|value| nodes.get(value.node).map(Node::ty) == Some(Type::Number));
-        is_sound.then_some(()).ok_or_else(|| format!("the epilogue `{name}` is malformed"))
+        is_sound.ok_or_else(|| format!("the epilogue `{name}` is malformed"))
     }
 
     /// A hash of what is computed, which spaces, comments and the names after `let` leave alone.

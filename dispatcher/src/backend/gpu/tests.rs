@@ -38,7 +38,7 @@ fn a_gpu_without_code_of_its_own_takes_that_of_its_generic_target() {
             Dispatcher::with_settings(device.clone(), registry, Settings::default())
         };
         assert_eq!(open(&["gfx9-4-generic", "gfx942"])?.target().name(), "gfx942");
-        assert!(matches!(open(&["gfx9-generic"]), Err(Error::NoTarget { .. })));
+        std::assert_matches!(open(&["gfx9-generic"]), Err(Error::NoTarget { .. }));
 
         let generic = open(&["gfx11-generic", "gfx9-4-generic"])?;
         let (compiled, main) = (&generic.target().instances[0], launch("", [1, 1], 1));
@@ -86,7 +86,7 @@ fn a_recording_runs_only_when_replayed_and_is_timed_by_events() {
         let (good, bad) = (launch("probe", [1, 1], 64), launch("probe", [0, 1], 64));
 
         let refused = device.record(vec![call(&module, &bad, &output)]).err();
-        assert!(matches!(refused, Some(Error::Driver { call: "hipModuleLaunchKernel", .. })));
+        std::assert_matches!(refused, Some(Error::Driver { call: "hipModuleLaunchKernel", .. }));
 
         let mut replay = device.record([&good; 2].map(|l| call(&module, l, &output)).into())?;
         assert_eq!(words(&output)[0], 0);
@@ -151,7 +151,7 @@ fn a_callers_stream_copies_launches_and_times_without_waiting_for_the_device() {
         })?;
 
         let foreign = mock.open()?.create_stream()?.fill(&first, 0);
-        assert!(matches!(foreign, Err(Error::Binding(_))));
+        std::assert_matches!(foreign, Err(Error::Binding(_)));
         Ok(())
     });
 }
