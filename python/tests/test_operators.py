@@ -1,6 +1,7 @@
 """The two operators: values, gradients, strides and errors."""
 
 import itertools
+import platform
 import resource
 
 import pytest
@@ -257,3 +258,16 @@ def test_no_tensor_is_leaked():
                 F.conv1d(*leaves, groups=3)
         assert [leaf._use_count() for leaf in leaves] == counts
         assert [result._use_count() for result in (y, *gradients)] == [1] * 4
+
+
+def test_the_boxed_and_the_unboxed_entry_agree(all_served):
+    x, w, bias = random(2, 8, 6, 7), random(8, 4, 3, 2), random(8)
+    with torch.inference_mode():
+        rest = [2, 1], [1], [1, 2], False, [0], 2
+        boxed = torch.ops.aten.convolution(x, w, bias, *rest)
+        assert torch.equal(torch.convolution(x, w, bias, *rest), boxed)
+    assert tileconv.torch.stats()["served"] == 2
+    table = torch._C._dispatch_dump("aten::convolution").splitlines()
+    (kernel,) = (line for line in table if line.startswith(f"{DEVICE.upper()}: "))
+    is_tested = platform.machine() == "x86_64" and torch.__version__ < (2, 17)
+    assert kernel.endswith("[ boxed unboxed ]" if is_tested else "[ boxed ]")

@@ -21,7 +21,12 @@ def launch(
     allocate: Callable[[int], Array] | None,
 ) -> None: ...
 def enable(
-    extension: str, rocm: bool, device: str, all_layers: bool | None, check: bool | None
+    extension: str,
+    key_numbers: tuple[int, int],
+    rocm: bool,
+    device: str,
+    all_layers: bool | None,
+    check: bool | None,
 ) -> None: ...
 def disable() -> None: ...
 def stats() -> tuple[int, dict[str, int]]: ...

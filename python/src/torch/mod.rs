@@ -37,10 +37,12 @@ fn active() -> Option<&'static Router> {
     *ACTIVE.read()
 }
 
-/// Sends convolutions to tileconv. `extension` is the file of `torch._C`.
+/// Sends convolutions to tileconv. `extension` is the file of `torch._C`, and `key_numbers` are the
+/// values of the dispatch keys CPU and CUDA.
 #[pyfunction]
 pub fn enable(
     extension: PathBuf,
+    key_numbers: (u16, u16),
     rocm: bool,
     device: &str,
     all_layers: Option<bool>,
@@ -63,6 +65,9 @@ pub fn enable(
     if !registered.contains(&key) {
         let refused = |Failed| PyRuntimeError::new_err("PyTorch refused tileconv's kernels");
         libtorch.register(key, &operators::kernels(host.is_none())).map_err(refused)?;
+        let number = if host.is_some() { key_numbers.0 } else { key_numbers.1 };
+        // SAFETY: the boxed kernel was just registered, and Python registers under its lock too.
+        unsafe { libtorch::unboxed::add::<operators::Convolution>(number) };
         registered.push(key);
     }
 

@@ -10,6 +10,7 @@ use tileconv::Op;
 use super::active;
 use super::call::Call;
 use super::libtorch::native::{self, Arguments};
+use super::libtorch::unboxed::Forward;
 use super::libtorch::{Failed, Kernel, Stack, Tensor, libtorch};
 
 /// The kernels for the dispatch key of GPU tensors, or for that of CPU tensors.
@@ -27,12 +28,21 @@ unsafe extern "C-unwind" fn convolution(slots: *mut u64, _: u64, _: u64) {
     let (x, w, bias, arguments) = unsafe {
         (stack.tensor(), stack.tensor(), stack.optional(Stack::tensor), arguments(&mut stack))
     };
-    let bias = bias.as_ref().filter(|bias| bias.is_defined());
-    let call = Call { op: Op::Forward, x: &x, w: &w, dy: None, bias, arguments: &arguments };
-    let ours = active().and_then(|router| router.serve(&call));
-    let y = ours.map_or_else(|| native::convolution([&x, &w], bias, &arguments), Ok);
+    let y = Convolution::forward(&x, &w, bias.as_ref(), &arguments);
     // SAFETY: the schema has one result.
-    unsafe { stack.finish([or_raise(y)]) }
+    unsafe { stack.finish([y]) }
+}
+
+/// `aten::convolution`.
+pub struct Convolution;
+
+impl Forward for Convolution {
+    fn forward(x: &Tensor, w: &Tensor, bias: Option<&Tensor>, arguments: &Arguments) -> Tensor {
+        let bias = bias.filter(|bias| bias.is_defined());
+        let call = Call { op: Op::Forward, x, w, dy: None, bias, arguments };
+        let ours = active().and_then(|router| router.serve(&call));
+        or_raise(ours.map_or_else(|| native::convolution([x, w], bias, arguments), Ok))
+    }
 }
 
 /// ```text

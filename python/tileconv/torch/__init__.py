@@ -62,7 +62,10 @@ def enable(
         raise ValueError(f'layers is {layers!r}; use "faster" or "all"')
     _spend_override_warning()
     rocm = torch.version.hip is not None
-    _native.enable(torch._C.__file__, rocm, str(device), _ALL_LAYERS[layers], check)
+    keys = int(torch._C.DispatchKey.CPU), int(torch._C.DispatchKey.CUDA)
+    _native.enable(
+        torch._C.__file__, keys, rocm, str(device), _ALL_LAYERS[layers], check
+    )
     _current = device, layers, check
 
 

@@ -6,6 +6,7 @@
 pub mod native;
 mod stack;
 mod tensor;
+pub mod unboxed;
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
@@ -18,8 +19,13 @@ pub use stack::{Integers, Stack};
 pub use tensor::{Location, Tensor};
 use tileconv::DType;
 
-/// PyTorch 2.10, as `TORCH_VERSION_2_10_0` encodes it. Later releases keep to its conventions.
-const ABI_VERSION: u64 = 2 << 56 | 10 << 48;
+/// The release to whose conventions all later ones keep.
+const ABI_VERSION: u64 = release(2, 10);
+
+/// A release of PyTorch, as `TORCH_VERSION_2_10_0` and the like encode it.
+const fn release(major: u64, minor: u64) -> u64 {
+    major << 56 | minor << 48
+}
 
 /// The element types that PyTorch's convolutions may meet, as libtorch's functions name them.
 const SERVED: [(&str, DType); 3] =
@@ -121,7 +127,7 @@ pub struct Libtorch {
     pub cpu: i32,
     /// The device type of GPU tensors, with ROCm too.
     pub cuda: i32,
-    _library: Library,
+    library: Library,
 }
 
 static LIBTORCH: OnceCell<Libtorch> = OnceCell::new();
@@ -155,7 +161,7 @@ impl Libtorch {
                 dtypes: all.map(code).collect::<Result<_, libloading::Error>>()?,
                 cpu: constant("aoti_torch_device_type_cpu".into())?,
                 cuda: constant("aoti_torch_device_type_cuda".into())?,
-                _library: library,
+                library,
             })
         })
     }

@@ -16,16 +16,24 @@ use crate::layer::{Layer, List, View};
 
 /// `c10::ArrayRef` of `int64_t`, or of `c10::SymInt`, which holds a small integer as it is.
 #[repr(C)]
-struct ArrayRef(*const i64, usize);
+pub(super) struct ArrayRef(*const i64, usize);
+
+impl ArrayRef {
+    /// A copy of the values, which must still be there.
+    pub(super) unsafe fn to_integers(&self) -> Integers {
+        // SAFETY: the caller vouches for the values. An empty list may have no address.
+        (0..self.1).map(|index| unsafe { self.0.add(index).read() }).collect()
+    }
+}
 
 /// `std::optional`.
 #[repr(C)]
-struct Optional<T>(T, bool);
+pub(super) struct Optional<T>(pub T, pub bool);
 
 /// Room for up to three returned `at::Tensor`s, each one pointer. At this size C returns it through
 /// memory that the caller provides, as C++ does with any object that has a destructor.
 #[repr(C)]
-struct Returned([MaybeUninit<*mut c_void>; 3]);
+pub(super) struct Returned(pub [MaybeUninit<*mut c_void>; 3]);
 
 /// `at::Float32Op::CONV`.
 const CONVOLUTIONS: i32 = 1;

@@ -112,6 +112,16 @@ impl Tensor {
         }
     }
 
+    /// Moves the tensor into the uninitialised `at::Tensor` at `place`.
+    pub(super) unsafe fn move_to(self, place: Handle) {
+        let cell = self.into_raw().cast::<u64>();
+        // SAFETY: an `at::Tensor` is one pointer, and a handle's comes from C++'s `new`.
+        unsafe {
+            place.cast::<u64>().write(cell.read());
+            (stable().operator_delete)(cell);
+        }
+    }
+
     pub(super) fn into_raw(self) -> Handle {
         ManuallyDrop::new(self).0
     }
