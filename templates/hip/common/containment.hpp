@@ -140,12 +140,6 @@ struct Indicators {
   }
 };
 
-// The whole number of products of indicators in their sum, read from the bits of a mantissa.
-TC_DEVICE int count_in(f32 acc) {
-  constexpr f32 kShift = 0x1.8p23f;
-  return bit_cast<int>(acc / (2 * kHalfCount) + kShift) - bit_cast<int>(kShift);
-}
-
 // What a main loop multiplies: its operands as they are, or their replacements for one `Factor`.
 struct PlainFactors {
   TC_DEVICE auto of_inputs(const auto& inputs) const { return inputs; }
@@ -163,26 +157,32 @@ struct ContainedFactors {
 template <class Mma, int kCount, class Product>
 TC_DEVICE void multiply_contained(Accumulator<Mma> (&acc)[kCount], Product product) {
   constexpr int kValues = kCount * Mma::kD;
-  // 16 bits for each value: first its count, and then whether it has each kind of infinity.
-  u32 notes[(kValues + 1) / 2] = {};
+  // A sum with kRounder keeps no fraction, and has its whole number in the low half of its bits.
+  constexpr f32 kRounder = 0x1.8p23f, kPerProduct = 1 / (2 * kHalfCount);
+  const auto value = [&](int i) -> f32& { return acc[i / Mma::kD].values[i % Mma::kD]; };
+  Pack<u16, kValues> counts = {};
+  __builtin_memset(acc, 0, sizeof(acc));
   TC_NO_UNROLL
   for (int pass = 0;; ++pass) {
     const Factor factor = Factor(pass);
-    __builtin_memset(acc, 0, sizeof(acc));
     product(ContainedFactors{factor});
     if (factor == Factor::kFinite) break;
+    if (factor == Factor::kCounts) {
+      TC_UNROLL
+      for (int i = 0; i < kValues; ++i) {
+        counts.put(i, u16(bit_cast<u32>(value(i) * kPerProduct + kRounder)));
+        value(i) = 0;
+      }
+      continue;
+    }
+    // The infinities are what the finite products are then added to.
     TC_UNROLL
     for (int i = 0; i < kValues; ++i) {
-      const int total = count_in(acc[i / Mma::kD].values[i % Mma::kD]);
-      const int count = u16(notes[i / 2] >> i % 2 * 16);
-      const u32 note = factor == Factor::kCounts ? total : (total > -count) + 2 * (total < count);
-      notes[i / 2] ^= (count ^ note) << i % 2 * 16;
+      const f32 count = bit_cast<f32>(bit_cast<u32>(kRounder) | counts.get(i));
+      const f32 signs = value(i) * kPerProduct;
+      value(i) = 0;
+      add_infinities(value(i), count + signs > kRounder, count - signs > kRounder);
     }
-  }
-  TC_UNROLL
-  for (int i = 0; i < kValues; ++i) {
-    const u32 note = notes[i / 2] >> i % 2 * 16;
-    add_infinities(acc[i / Mma::kD].values[i % Mma::kD], note & 1, note & 2);
   }
 }
 
