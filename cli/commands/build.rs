@@ -103,6 +103,9 @@ pub fn execute(args: Args) -> anyhow::Result<()> {
     }
     for (target, count) in compiled.counts() {
         writeln!(out, "{target}: {count} instances")?;
+        if let Some(caveat) = target.caveat() {
+            writeln!(out, "{caveat}")?;
+        }
     }
     write!(out, "{cached} cached, {} compiled", bar.position())?;
     if bar.position() > 0 {

@@ -3,8 +3,10 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
-use tileconv_codegen::{Declared, Selection, SetReport};
+use tileconv_codegen::{Declared, Dropped, Selection, SetReport};
 
+use super::list::describe;
+use super::printer::merged;
 use crate::declarations::Declarations;
 
 /// The command line of `expand`.
@@ -16,6 +18,10 @@ pub struct Args {
     /// An architecture to expand for [default: every known one]
     #[arg(long, value_name = "ARCH", value_delimiter = ',')]
     arch: Vec<String>,
+
+    /// List the candidates that went, each with its rule and reason, in place of the instances
+    #[arg(long)]
+    dropped: bool,
 
     /// Print one JSON object for each instance, and the counts on standard error
     #[arg(long)]
@@ -31,11 +37,9 @@ pub fn execute(args: Args) -> anyhow::Result<()> {
     };
     let mut out = BufWriter::new(io::stdout().lock());
     for selection in build.targets(archs).expand()? {
-        for declared in &selection.expansion.instances {
-            match args.json {
-                true => writeln!(out, "{}", object(&selection, declared)?)?,
-                false => writeln!(out, "{}", declared.instance)?,
-            }
+        match args.dropped {
+            true => print_dropped(&selection, args.json, &mut out)?,
+            false => print_instances(&selection, args.json, &mut out)?,
         }
         match args.json {
             true => summarise(&selection, &mut io::stderr())?,
@@ -45,16 +49,42 @@ pub fn execute(args: Args) -> anyhow::Result<()> {
     Ok(out.flush()?)
 }
 
-fn object(selection: &Selection, declared: &Declared) -> serde_json::Result<serde_json::Value> {
-    let mut object = super::list::describe(&declared.instance, &selection.target.to_string())?;
-    object["set"] = json!(declared.set);
-    object["tag"] = json!(declared.tag);
-    Ok(object)
+fn print_instances(selection: &Selection, json: bool, out: &mut impl Write) -> io::Result<()> {
+    for Declared { instance, set, tag, .. } in &selection.expansion.instances {
+        if json {
+            let object = describe(instance, &selection.target.to_string())?;
+            writeln!(out, "{}", merged(object, json!({ "set": set, "tag": tag })))?;
+        } else {
+            writeln!(out, "{instance}")?;
+        }
+    }
+    Ok(())
+}
+
+fn print_dropped(selection: &Selection, json: bool, out: &mut impl Write) -> io::Result<()> {
+    for SetReport { name, dropped, .. } in &selection.expansion.sets {
+        for Dropped { instance, reason } in dropped {
+            let rule = reason.rule;
+            if json {
+                let object = describe(instance, &selection.target.to_string())?;
+                let keys = Vec::from_iter(reason.fields.iter().map(ToString::to_string));
+                let why =
+                    json!({ "set": name, "rule": rule, "keys": keys, "reason": reason.message });
+                writeln!(out, "{}", merged(object, why))?;
+            } else {
+                writeln!(out, "{instance}: rule `{rule}`: {reason}")?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn summarise(Selection { target, expansion }: &Selection, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{target}: {} instances", expansion.instances.len())?;
-    for SetReport { name, candidates, removed, duplicates, instances } in &expansion.sets {
+    if let Some(caveat) = target.caveat() {
+        writeln!(out, "  {caveat}")?;
+    }
+    for SetReport { name, candidates, removed, duplicates, instances, .. } in &expansion.sets {
         write!(out, "  set `{}`: ", name.replace(char::is_control, " "))?;
         if *candidates == 0 {
             writeln!(out, "skipped, since it is for other architectures")?;

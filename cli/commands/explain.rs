@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use tileconv::{Candidate, Declined, KernelLaunch, Origin, Ranking};
 use tileconv::{Rejection, Target};
+use tileconv_model::cure::with_cure;
 
-use super::options::{InstanceOptions, Machine, Problems};
+use super::launch_json;
+use super::options::{InstanceOptions, Machine, Problems, Uncompiled};
 use super::printer::{Finding, Format, Printer, merged};
 
 /// The rivals, and the instances that declined, that are listed without `--verbose`.
@@ -18,12 +19,14 @@ const LISTED: usize = 4;
 /// The command line of `explain`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Choose for this architecture, from the full built-in sets or the bundle; needs no GPU
+    /// Choose for this architecture, from the full built-in sets or your own; needs no GPU
     #[arg(long, conflicts_with = "device")]
     arch: Option<String>,
     /// Also print the kernel arguments, and every instance's answer
     #[arg(long)]
     verbose: bool,
+    #[command(flatten)]
+    uncompiled: Uncompiled,
     #[command(flatten)]
     machine: Machine,
     #[command(flatten)]
@@ -36,23 +39,19 @@ pub struct Args {
 
 /// Prints the choice for each problem and direction.
 pub fn execute(args: Args) -> Result<()> {
-    let dispatcher = match &args.arch {
-        Some(arch) => args.machine.offline(arch)?,
-        None => args.machine.dispatcher()?,
-    };
+    let dispatcher = args.machine.chooser(args.arch.as_deref(), &args.uncompiled)?;
     let target = dispatcher.target();
     Printer::new(args.format).each_case(&args.problems, &dispatcher, |case, printer| {
         let ranked = args.instances.rank(&dispatcher, case)?;
         for chosen in args.instances.take(&ranked)? {
-            let launches = chosen.candidate.launches();
-            let path =
-                |launch: &KernelLaunch| target.instances[chosen.candidate.index].path(launch);
-            let objects: Vec<_> =
-                launches.iter().map(|launch| describe(launch, path(launch))).collect();
+            let compiled = &target.instances[chosen.candidate.index];
+            let describe = |each| launch_json::launch(each, compiled.path(each), &case.problem);
+            let launches = Vec::from_iter(chosen.candidate.launches().iter().map(describe));
+            let buffers = launch_json::buffers(&case.problem);
             let id = format!("{:#018x}", chosen.candidate.instance.id());
             let (arch, bundle) = (&target.arch.name, bundle(target, chosen.candidate));
             let mut fields =
-                json!({ "arch": arch, "id": id, "bundle": bundle, "launches": objects });
+                json!({ "arch": arch, "id": id, "bundle": bundle, "launches": launches, "buffers": buffers });
             let mut text = summary(chosen.candidate, args.verbose)?;
             if let Some(bundle) = &bundle {
                 write!(text, "\n  from the bundle {bundle}")?;
@@ -92,21 +91,6 @@ fn source(origin: Origin) -> String {
         Origin::Tuning { time_us } => format!("chosen by tuning, which measured {time_us:.1} us"),
         Origin::Model => "chosen by the cost model".to_owned(),
     }
-}
-
-fn describe(launch: &KernelLaunch, code_object: Option<&Path>) -> Value {
-    let args = launch.arguments.slots().map(|slot| {
-        let (name, offset, size) = (slot.name(), slot.offset(), slot.bytes().len());
-        json!({ "name": name, "offset": offset, "size": size, "hex": slot.hex() })
-    });
-    json!({
-        "code_object": code_object.map(Path::to_string_lossy),
-        "symbol": launch.symbol,
-        "grid": launch.grid,
-        "block": launch.block,
-        "lds_bytes": launch.lds_bytes,
-        "args": args.collect::<Vec<_>>(),
-    })
 }
 
 fn summary(candidate: &Candidate<'_>, verbose: bool) -> Result<String> {
@@ -153,8 +137,8 @@ fn rivals(
         }
     }
     let named = ranking.declined.iter().take_while(|d| verbose || is_near(d)).take(listed);
-    for Declined { instance, reason } in named.clone() {
-        write!(text, "\n  {instance}: {reason}")?;
+    for declined @ Declined { instance, reason } in named.clone() {
+        write!(text, "\n  {instance}: {}", with_cure(reason, ranking.cure(declined).as_ref()))?;
     }
     let mut others = BTreeMap::<_, usize>::new();
     for declined in &ranking.declined[named.count()..] {
@@ -181,7 +165,9 @@ fn answers(ranking: &Ranking<'_>, target: &Target, verbose: bool) -> Value {
         })
     });
     let declined = ranking.declined.iter().filter(|d| verbose || is_near(d));
-    let declined =
-        declined.map(|d| json!({ "instance": d.instance.name(), "reason": d.reason.to_string() }));
+    let declined = declined.map(|declined @ Declined { instance, reason }| {
+        let cure = ranking.cure(declined).map(|cure| BTreeMap::from_iter(cure.changes));
+        json!({ "instance": instance.name(), "reason": reason.to_string(), "cure": cure })
+    });
     json!({ "ranking": Vec::from_iter(candidates), "declined": Vec::from_iter(declined) })
 }

@@ -46,7 +46,7 @@ pub fn execute(args: Args) -> Result<()> {
     if let Some(other) = test.arch.as_ref() {
         ensure!(other == name, "the timings of --test are from {other}, not from {name}");
     }
-    let target = args.code.declared(name)?;
+    let target = args.code.declared(name, &Default::default())?;
     let settings = Settings { cost_model_path: args.cost_model, ..Settings::default() };
     let start = if args.fresh {
         CostModel::derived(&target.arch).into()

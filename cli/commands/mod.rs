@@ -6,6 +6,7 @@ pub mod conform;
 pub mod expand;
 pub mod explain;
 pub mod fit;
+mod launch_json;
 pub mod list;
 pub mod merge;
 mod options;

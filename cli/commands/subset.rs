@@ -9,18 +9,20 @@ use serde_json::json;
 use tileconv::tuning::TuningFile;
 use tileconv_codegen::declare_exactly;
 
-use super::options::{Machine, Problems};
+use super::options::{Machine, Problems, Uncompiled};
 use super::printer::{Finding, Format, Printer};
 
 /// The command line of `subset`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Choose for these architectures, from the full built-in sets or the bundle; needs no GPU
+    /// Choose for these architectures, from the full built-in sets or your own; needs no GPU
     #[arg(long, value_delimiter = ',', conflicts_with = "device")]
     arch: Vec<String>,
     /// The kernel-set file to write
     #[arg(long, value_name = "SETS.yaml")]
     out: PathBuf,
+    #[command(flatten)]
+    uncompiled: Uncompiled,
     #[command(flatten)]
     machine: Machine,
     #[command(flatten)]
@@ -30,11 +32,13 @@ pub struct Args {
 }
 
 /// Prints the choice for each problem, and writes the set if all of them have one.
-pub fn execute(Args { arch, out, machine, format, problems }: Args) -> Result<()> {
-    let output = machine.output("--out", &out, &[problems.problems.as_deref()])?;
+pub fn execute(Args { arch, out, uncompiled, machine, format, problems }: Args) -> Result<()> {
+    let read = Vec::from_iter(uncompiled.files().map(Some).chain([problems.problems.as_deref()]));
+    let output = machine.output("--out", &out, &read)?;
+    let chooser = |arch| machine.chooser(arch, &uncompiled);
     let dispatchers = match arch.is_empty() {
-        true => vec![machine.dispatcher()?],
-        false => arch.iter().map(|arch| machine.offline(arch)).collect::<Result<_>>()?,
+        true => vec![chooser(None)?],
+        false => arch.iter().map(|arch| chooser(Some(arch))).collect::<Result<_>>()?,
     };
     // A damaged tuning file is only a warning to a dispatcher, but the set would lack its choices.
     if let Some(path) = machine.settings().config_path {

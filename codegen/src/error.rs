@@ -31,14 +31,18 @@ pub enum Error {
     Setting { name: &'static str, value: String, remedy: String },
 
     #[error("found no {toolchain} that builds for {target}, which needs {oldest} or later; {}, or \
-        name one in {}{}", toolchain.remedy(), toolchain.variable(),
-        joined(tried.iter().map(|attempt| format!("\n    {attempt}")), ""))]
+        name one in {}{}", toolchain.remedy(), toolchain.variable(), indented(tried))]
     MissingCompiler {
         toolchain: Toolchain,
         target: String,
         oldest: &'static str,
         tried: Vec<String>,
     },
+
+    #[error("the entry for {target} lists an instruction that no {toolchain} here has for it; take \
+        that out of the entry's `instructions`, or name a later compiler in {}{}",
+        toolchain.variable(), indented(tried))]
+    MissingInstruction { toolchain: Toolchain, target: String, tried: Vec<String> },
 
     #[error("cannot compile {instance}, of {origin}, for {target}:\n{command}\n{output}")]
     Compile { instance: String, origin: String, target: String, command: String, output: String },
@@ -67,6 +71,11 @@ pub enum Error {
 
     #[error("cannot generate {what}: {cause}")]
     Generate { what: &'static str, cause: String },
+}
+
+/// Each of `lines` on a line of its own, below a message.
+fn indented(lines: &[String]) -> String {
+    joined(lines.iter().map(|line| format!("\n    {line}")), "")
 }
 
 impl Error {

@@ -42,7 +42,7 @@ pub use declare::{
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use epilogue::Epilogue;
 pub use error::Error;
-pub use expand::{Declared, Expansion, MOST_INSTANCES, Selection, SetReport};
+pub use expand::{Declared, Dropped, Expansion, MOST_INSTANCES, Selection, SetReport};
 pub use source::{Source, Span};
 pub use target::Target;
 pub use tileconv_model as model;

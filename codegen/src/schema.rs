@@ -12,6 +12,7 @@ use strum::{EnumMessage, VariantArray};
 use tileconv_model::text::joined;
 use tileconv_model::{Architecture, DType, Family, Layout, Math, Op, Pipeline, Scheduler};
 
+use crate::yaml::composable_kernel::{SYNONYMS, VECTOR_SIZE_KEYS, VECTOR_SIZES};
 use crate::{
     Algorithm, Architectures, Choice, DeclaredEpilogue, InputKind, Shape, Signature, Spills,
     Window, yaml,
@@ -30,6 +31,14 @@ pub fn sets() -> Value {
     for (key, values) in family_keys() {
         algorithm["properties"][key] = choice(json!({ "enum": values })).to_value();
     }
+    algorithm["properties"][VECTOR_SIZES] = choice(Shape::spelling()).to_value();
+    for key in VECTOR_SIZE_KEYS {
+        algorithm["properties"][key] = choice(u32::spelling()).to_value();
+    }
+    let mut signature = generator.subschema_for::<Signature>().to_value();
+    for (synonym, field) in SYNONYMS {
+        signature["properties"][synonym] = signature["properties"][field.to_string()].clone();
+    }
     let known = Architectures::builtin();
     let names = Vec::from_iter(known.iter().map(|arch| &arch.name));
     let spills = words::<Spills>();
@@ -40,7 +49,7 @@ pub fn sets() -> Value {
             "tag": { "description": "Free text that `expand` reports.", "type": ["string", "number"] },
             "arch": choice(json!({ "type": "string", "examples": names })),
             "spills": spills,
-            "signature": closed(generator.subschema_for::<Signature>().to_value()),
+            "signature": closed(signature),
             "algorithm": closed(algorithm),
         },
     });

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use tileconv_model::Architecture;
-use tileconv_model::arch::Vendor;
+use tileconv_model::arch::{Instruction, Vendor};
 use tileconv_model::bundle::target_name;
 
 use crate::Toolchain;
@@ -22,6 +22,17 @@ pub struct Target {
 impl Target {
     /// The architecture that plain `host` emulates.
     pub(crate) const DEFAULT_HOST: &str = "gfx942";
+
+    /// What whoever builds for this target should know: that it gets no matrix instructions.
+    pub fn caveat(&self) -> Option<String> {
+        let is_plain = self.arch.instructions.iter().all(Instruction::is_plain);
+        (is_plain && !self.host).then(|| {
+            format!(
+                "{self} gets no matrix instructions: its kernels use plain multiply-adds, and leave \
+                 any matrix units of the GPU idle"
+            )
+        })
+    }
 
     /// The kind of compiler that the target needs.
     pub(crate) fn toolchain(&self) -> Toolchain {

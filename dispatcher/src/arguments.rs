@@ -27,4 +27,6 @@
 //! ```
 
 #[doc(inline)]
-pub use crate::model::args::{ArgumentError, KernelArguments, Pointer, Scalar, ScalarType, Slot};
+pub use crate::model::args::{
+    ArgumentError, KernelArguments, Pointer, Scalar, ScalarType, Slot, Source,
+};

@@ -85,7 +85,7 @@ pub use model::{Activation, DType, Layout, Math, Op, Operand, Problem, ProblemEr
 /// See the example of [`Dispatcher::epilogue`].
 pub use model::{DeclaredEpilogue, DeclaredOperand};
 /// Part of a [`Ranking`]; see the example of [`Dispatcher::rank`].
-pub use model::{Estimate, Instance, Rejection};
+pub use model::{Estimate, Instance, Rejection, cure::Cure};
 pub use plan::{Bindings, Dispatcher, Plan, Recording};
 pub use registry::{BundlePath, Compiled, Priority, Registry, Target};
 pub use select::{Candidate, Declined, PlanOptions, Ranking};

@@ -27,6 +27,7 @@ mod row_stream;
 mod stem;
 mod toeplitz;
 
+pub use common::rules::element_name;
 pub use cost_model::CostModel;
 pub use list::{kernel, rules};
 pub use passes::Passes;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash::Fnv;
 use crate::rejection::{Field, require};
+use crate::text::joined;
 use crate::{
     DType, DeclaredEpilogue, Family, Illegal, Layout, Math, Op, Pipeline, Scheduler, Triple,
 };
@@ -75,6 +76,37 @@ impl Instance {
             None => text.parse().or_else(|_| text.parse().map(i64::cast_unsigned)),
         };
         number.unwrap_or_else(|_| Fnv::of(text))
+    }
+
+    /// The keys of a set that declares only this instance, each with its value as YAML spells it.
+    /// Those of the signature come first.
+    pub fn keys(&self) -> Vec<(String, String)> {
+        fn text(value: impl fmt::Display) -> Option<String> {
+            Some(value.to_string())
+        }
+        let absent = 3_usize.saturating_sub(self.dims as usize);
+        let window = |axes: [u32; 3]| joined(&axes[absent..], "x");
+        let fields = [
+            (Field::Op, text(self.op)),
+            (Field::Dtype, text(self.dtype)),
+            (Field::Layout, text(self.layout)),
+            (Field::Dims, text(self.dims)),
+            (Field::Math, text(self.math).filter(|_| self.math != Math::Exact)),
+            (Field::Groups, self.groups.and_then(text)),
+            (Field::GroupWidth, self.group_width.and_then(text)),
+            (Field::Filter, self.filter.map(window)),
+            (Field::Stride, self.stride.map(window)),
+            (Field::Epilogue, self.epilogue.map(|epilogue| format!("{:?}", epilogue.name()))),
+            (Field::Family, text(self.family)),
+            (Field::Tile, text(self.tile)),
+            (Field::Wave, text(self.wave)),
+            (Field::Warp, text(self.warp)),
+            (Field::Pipeline, text(self.pipeline)),
+            (Field::Scheduler, text(self.scheduler)),
+        ];
+        let fields = fields.into_iter().filter_map(|(key, value)| Some((key.to_string(), value?)));
+        let options = self.options.iter().map(|(key, value)| (key.clone(), value.to_string()));
+        fields.chain(options).collect()
     }
 
     /// Checks the limits that hold in every family, before any geometry is computed.

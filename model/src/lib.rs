@@ -12,6 +12,7 @@ pub mod arch_name;
 pub mod args;
 pub mod bundle;
 pub mod conv;
+pub mod cure;
 pub mod embedded;
 pub mod epilogue;
 mod family;

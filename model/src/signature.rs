@@ -54,6 +54,24 @@ impl Signature {
             () => return Ok(()),
         }))
     }
+
+    /// `instance` with every key changed that [`Self::check`] would name.
+    pub fn fitted(&self, instance: &Instance) -> Instance {
+        let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let is_misplaced = instance.layout == Layout::Nchw && !self.channels_first;
+        Instance {
+            op: self.op,
+            dtype: self.dtype,
+            epilogue: self.epilogue,
+            math: if self.math == Math::Tf32 { instance.math } else { Math::Exact },
+            layout: if is_misplaced { Layout::Nhwc } else { instance.layout },
+            dims: instance.dims.max(self.dims),
+            groups: instance.groups.map(|_| narrow(self.groups)),
+            group_width: instance.group_width.map(|_| narrow(self.group_width)),
+            stride: instance.stride.map(|_| self.stride.map(narrow)),
+            ..instance.clone()
+        }
+    }
 }
 
 impl Instance {

@@ -119,9 +119,11 @@ words! {
     Layout {
         /// Channels are adjacent in memory.
         #[strum(to_string = "nhwc", serialize = "nwc", serialize = "ndhwc")]
+        #[strum(serialize = "nwgc", serialize = "nhwgc", serialize = "ndhwgc")]
         Nhwc,
         /// The pixels of a row are adjacent in memory.
         #[strum(to_string = "nchw", serialize = "ncw", serialize = "ncdhw")]
+        #[strum(serialize = "ngcw", serialize = "ngchw", serialize = "ngcdhw")]
         Nchw,
         /// Any strides.
         Strided,
@@ -132,6 +134,7 @@ words! {
     /// How a kernel's main loop overlaps loading with multiplying.
     Pipeline {
         /// One tile in registers while the previous one is multiplied.
+        #[strum(to_string = "basic", serialize = "basic_v1", serialize = "compv1")]
         Basic,
         /// A ring of tiles in registers, to keep more loads in flight.
         Mem,

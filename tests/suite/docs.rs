@@ -1,4 +1,4 @@
-//! The README, the changelog and the pages under docs/: their links, and their YAML examples.
+//! The README, the changelog and the pages under docs/: their links, tables and YAML examples.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,7 +6,11 @@ use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
+use strum::VariantArray;
 use tileconv_codegen::{Architectures, Build, Source};
+use tileconv_families::family::Key;
+use tileconv_model::Family;
+use tileconv_model::text::joined;
 use walkdir::WalkDir;
 
 use crate::folder::{Folder, assert_contains};
@@ -89,6 +93,58 @@ fn the_readme_links_to_every_page() {
         let name = page.path.strip_prefix(ROOT).unwrap().to_str().unwrap();
         assert!(pages[0].links.iter().any(|link| link == name), "add {name} to the README's table");
     }
+}
+
+#[test]
+fn the_table_of_rules_has_those_of_the_source_and_no_others() {
+    let mut in_source = BTreeSet::from(["axes".to_owned()]); // The one that is not written with its fields.
+    let folders = ["model/src", "families/src", "codegen/src/expand"];
+    for entry in folders.iter().flat_map(|name| WalkDir::new(Path::new(ROOT).join(name))) {
+        let text = fs::read_to_string(entry.unwrap().path()).unwrap_or_default();
+        let pieces = Vec::from_iter(text.split('"'));
+        for [before, rule, after] in pieces.array_windows() {
+            if before.ends_with("rule: ") || after.trim_start().starts_with("[Field::") {
+                in_source.insert(rule.to_string());
+            }
+        }
+    }
+    let page = include_str!("../../docs/guide/checking-sets.md");
+    assert_eq!(BTreeSet::from_iter(first_column(page, "rule").map(str::to_owned)), in_source);
+}
+
+#[test]
+fn one_page_lists_every_key() {
+    let page = include_str!("../../docs/guide/declarations.md");
+    let folder = Folder::with_sets(
+        "what: 1\nsets: [{name: a, what: 1, signature: {what: 1}, algorithm: {family: any, what: 1}}]",
+    );
+    let errors = folder.fails("expand sets.yaml --arch gfx942");
+    for (place, table) in [
+        ("the file", "file"),
+        ("a set", "set"),
+        ("signature", "signature"),
+        ("algorithm", "algorithm"),
+    ] {
+        let (_, known) = errors.split_once(&format!("in {place}: unknown key `what`")).unwrap();
+        let known = known.lines().next().unwrap().split_once("use one of ").unwrap().1.split(", ");
+        assert_eq!(BTreeSet::from_iter(first_column(page, table)), BTreeSet::from_iter(known));
+    }
+    for &family in Family::VARIANTS {
+        for Key { name, values } in tileconv_families::rules(family).keys() {
+            assert_contains(
+                page,
+                &format!("| `{name}` | `{family}` | {} |", joined(*values, ", ")),
+            );
+        }
+    }
+}
+
+/// The words in backticks in the first column of each table whose first heading is `heading`.
+pub fn first_column<'a>(page: &'a str, heading: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let start = format!("| {heading} |");
+    let rows =
+        page.split("\n\n").filter(move |block| block.starts_with(&start)).flat_map(str::lines);
+    rows.filter_map(|row| row.split('|').nth(1)).flat_map(|cell| cell.split('`').skip(1).step_by(2))
 }
 
 #[test]

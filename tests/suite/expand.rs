@@ -24,6 +24,33 @@ fn text_counts_what_each_rule_removed() {
 }
 
 #[test]
+fn dropped_lists_every_candidate_that_went_with_its_values() {
+    let again = SMALL.replace("sets:\n", "").replace("small", "again");
+    let folder = Folder::with_sets(&(SMALL.replace("2x2x1", "any") + &again));
+    let records = |options: &str| {
+        let (records, success) =
+            folder.records(&format!("expand sets.yaml --arch gfx942 {options}"));
+        assert!(success);
+        records
+    };
+    let (kept, dropped) = (records("--json"), records("--json --dropped"));
+    assert_eq!(kept.len() + dropped.len(), 7, "six waves, and the second set's one");
+    let first = &dropped[0];
+    assert_eq!(json!([first["set"], first["wave"]]), json!(["small", [1, 4, 1]]));
+    assert_eq!(json!([first["rule"], first["keys"]]), json!(["tiling", ["tile", "wave", "warp"]]));
+    let reason = first["reason"].as_str().unwrap();
+    assert_contains(reason, "tile 64x64x32 is not a multiple of wave 1x4x1 times warp 32x32x16");
+    let last = dropped.last().unwrap();
+    assert_eq!(json!([last["set"], last["rule"]]), json!(["again", "duplicate"]));
+    assert_contains(last["reason"].as_str().unwrap(), "set \"small\" at line 2");
+    assert_eq!(records("--json --dropped --only *_1x4x1_*"), dropped[..1]);
+
+    let line = format!("{}: rule `tiling`: {reason}\n", first["name"].as_str().unwrap());
+    assert_contains(&folder.succeeds("expand sets.yaml --arch gfx942 --dropped"), &line);
+    assert_contains(include_str!("../../docs/guide/checking-sets.md"), &line);
+}
+
+#[test]
 fn without_a_file_it_expands_the_built_in_sets_and_compiles_nothing() {
     let folder = Folder::with_sets(SMALL);
     assert_contains(&folder.succeeds("expand --arch gfx1201"), "grouped_conv_bwd_weight_");

@@ -47,6 +47,12 @@ sets:
     let (by_schema, by_reader) = verdicts(sound);
     by_schema.unwrap();
     by_reader.unwrap();
+    let respelled = sound.replace("op:", "conv_type:").replace("NDHWC", "ndhwgc");
+    for sizes in ["vector_sizes: [4, 8, 8]", "vector_size_a: 4, pipeline: basic_v1"] {
+        let (by_schema, by_reader) = verdicts(&respelled.replace("vector: [1, 2]", sizes));
+        by_schema.unwrap();
+        by_reader.unwrap();
+    }
 
     for (right, wrong) in [
         ("version: 1", "version: 2"),

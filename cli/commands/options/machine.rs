@@ -3,24 +3,27 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::ArgGroup;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use tileconv::{BundlePath, Device, DeviceSpec, Dispatcher, Registry, Settings, Target};
 use tileconv_model::arch_name::plain_name;
+use tileconv_model::bundle::target_name;
 
-use crate::declarations;
+use super::uncompiled::{OWN_INSTANCES, Uncompiled};
 use crate::output::{Output, bundle_files};
 
 /// Where compiled instances come from.
 #[derive(Debug, clap::Args)]
+#[command(group(ArgGroup::new(OWN_INSTANCES).multiple(true)))]
 pub struct Code {
     /// Use this bundle in place of the built-in instances; may be repeated, and high=DIR or low=DIR
     /// gives a priority
-    #[arg(long = "bundle", value_name = "DIR")]
+    #[arg(long = "bundle", value_name = "DIR", group = OWN_INSTANCES)]
     #[arg(value_parser = OsStringValueParser::new().map(|text| BundlePath::parse(&text)))]
     bundles: Vec<BundlePath>,
 
-    /// Keep the built-in instances beside those of --bundle
-    #[arg(long, requires = "bundles")]
+    /// Keep the built-in instances beside your own
+    #[arg(long, requires = OWN_INSTANCES)]
     builtin: bool,
 }
 
@@ -47,17 +50,21 @@ impl Code {
         base.with_bundles(&Settings::from_env().bundles)?.with_bundles(&self.bundles)
     }
 
-    /// The target called `arch`, with the full built-in sets whether or not they are compiled.
-    pub fn declared(&self, arch: &str) -> Result<Target> {
+    /// The target called `arch`, with the full built-in sets or those of `--from`, whether or not
+    /// they are compiled.
+    pub fn declared(&self, arch: &str, sets: &Uncompiled) -> Result<Target> {
         let mut wanted = if arch == "host" {
             DeviceSpec::host().to_string()
         } else {
             plain_name(arch).to_owned()
         };
         let mut declared = Registry::default();
-        if self.has_builtin() {
-            let target = declarations::declared(declarations::builtin(), arch)?;
-            (wanted, declared) = (target.name(), target.into());
+        let has_builtin = self.builtin || self.bundles.is_empty() && !sets.has_sets();
+        let targets =
+            [has_builtin.then(|| sets.builtin(arch)), sets.has_sets().then(|| sets.own(arch))];
+        for target in targets.into_iter().flatten() {
+            let target = target?;
+            (wanted, declared) = (target.name(), declared.merge(target.into())?);
         }
         let registry = self.extend(declared)?;
         let found = registry.targets().iter().find(|t| t.name().eq_ignore_ascii_case(&wanted));
@@ -138,9 +145,21 @@ impl Machine {
         Dispatcher::with_settings(Device::open(self.device.clone())?, registry, settings)
     }
 
-    /// A dispatcher that chooses as one on `arch` would, from the full built-in sets or the bundles.
-    pub fn offline(&self, arch: &str) -> Result<Dispatcher> {
+    /// A dispatcher that is only asked to choose: as one on `arch` would, or else on the device.
+    pub fn chooser(&self, arch: Option<&str>, sets: &Uncompiled) -> Result<Dispatcher> {
         let settings = self.reading_settings()?;
-        Ok(Dispatcher::offline(self.code.declared(arch)?, &settings)?)
+        Ok(match arch {
+            Some(arch) => Dispatcher::offline(self.code.declared(arch, sets)?, &settings)?,
+            None if sets.files().next().is_none() => self.dispatcher_with(settings)?,
+            None => {
+                let device = Device::open(self.device.clone())?;
+                let name = target_name(device.arch(), device.is_host());
+                Dispatcher::with_settings(
+                    device,
+                    self.code.declared(&name, sets)?.into(),
+                    settings,
+                )?
+            }
+        })
     }
 }

@@ -3,7 +3,9 @@
 mod instances;
 mod machine;
 mod problems;
+mod uncompiled;
 
 pub use instances::{Chosen, InstanceOptions, Only, most_workspace};
 pub use machine::{Code, Machine};
 pub use problems::Problems;
+pub use uncompiled::Uncompiled;

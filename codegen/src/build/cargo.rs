@@ -57,6 +57,7 @@ impl Build {
         self.options.jobserver = JOBSERVER.clone();
         let compiled = self.compile_selections(self.expand()?, &|_| {})?;
         compiled.spills().iter().filter(|spill| spill.outcome == Spills::Drop).for_each(warn);
+        compiled.filled().filter_map(|code| code.target.caveat()).for_each(warn);
         // Several crates share `TILECONV_ARCHS`, and each may have sets for only some of its GPUs.
         for (target, _) in compiled.counts().filter(|&(target, count)| count == 0 && !target.host) {
             warn(format_args!("no instance is for {target}; see the sets' `arch`"));

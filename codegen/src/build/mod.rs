@@ -24,7 +24,7 @@ use crate::diagnostic::joined;
 use crate::expand::Expander;
 use crate::{
     Architectures, Diagnostics, Error, Expansion, Headers, KernelSet, Progress, Selection,
-    SetRegistry, Source, Spills, Target, compile, files, yaml,
+    SetRegistry, SetReport, Source, Spills, Target, compile, files, yaml,
 };
 pub use bundle::BundleFolder;
 pub use compiled::{Compiled, Spill};
@@ -39,7 +39,7 @@ pub use tier::Tier;
 /// let build = Build::new().source(Source::new("small.yaml", yaml)).target("gfx942");
 /// let expansion = build.tier(Tier::Full).expand()?.remove(0).expansion;
 /// assert!(expansion.instances[0].instance.name().starts_with("grouped_conv_fwd_fp16_nhwc_2d_"));
-/// assert_eq!(expansion.sets[0].candidates, 1);
+/// assert_eq!((expansion.sets[0].candidates, expansion.sets[0].dropped.len()), (1, 0));
 /// # Ok::<(), tileconv_codegen::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -194,14 +194,17 @@ impl Build {
         Diagnostics::check(found)?;
 
         let core = core.iter().map(|&(name, _)| name).collect();
+        let is_kept = |instance: &Instance, set: &str| {
+            let matches = |glob: &Pattern| glob.matches(&instance.name()) || glob.matches(set);
+            globs.is_empty() || globs.iter().any(matches)
+        };
         let select = |target: &Target| {
             let mut expansion = expander.expansion(&target.arch);
             self.tier.on(target).restrict(&mut expansion, &core);
-            expansion.instances.retain(|declared| {
-                let name = declared.instance.name();
-                let matches = |glob: &Pattern| glob.matches(&name) || glob.matches(&declared.set);
-                globs.is_empty() || globs.iter().any(matches)
-            });
+            expansion.instances.retain(|declared| is_kept(&declared.instance, &declared.set));
+            for SetReport { name, dropped, .. } in &mut expansion.sets {
+                dropped.retain(|each| is_kept(&each.instance, name));
+            }
             Selection { target: target.clone(), expansion }
         };
         Ok(targets.iter().map(select).collect())

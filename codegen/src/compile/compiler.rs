@@ -84,6 +84,8 @@ impl Compiler {
         compile.args((!launcher.is_empty() || toolchain != Toolchain::Nvidia).then_some("-c"));
         compile.args(toolchain.flags(&target.arch));
         compile.args(["-I", INCLUDE_ROOT, input, "-o"]).arg(&product);
+        // A clang that crashes, as it may on an instruction that it lacks, would litter TMPDIR.
+        compile.env("CLANG_CRASH_DIAGNOSTICS_DIR", ".");
         let mut commands = vec![compile];
         if toolchain == Toolchain::Host {
             let mut link = self.command(&[]);

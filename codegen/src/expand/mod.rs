@@ -1,75 +1,22 @@
 //! Expansion: the product of a declaration's choices, less what the rules forbid.
 
 mod ledger;
+mod report;
 mod space;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use tileconv_model::rejection::Field;
-use tileconv_model::{Architecture, DeclaredEpilogue, Instance};
+use tileconv_model::{Architecture, DeclaredEpilogue, Illegal, Instance};
 
 use crate::diagnostic::{joined, unknown};
-use crate::{Architectures, Choice, Declaration, Diagnostic, KernelSet, Span, Spills, Target};
+use crate::{Architectures, Choice, Declaration, Diagnostic, KernelSet, Spills};
 use ledger::Ledger;
+pub use report::{Declared, Dropped, Expansion, Selection, SetReport};
 use space::Space;
 
 /// The most candidates that one set may have on one architecture.
 pub const MOST_INSTANCES: u128 = 20_000;
-
-/// An instance, and the set that first declared it.
-///
-/// See the example of [`Build`](crate::Build).
-#[derive(Clone, Debug, PartialEq)]
-pub struct Declared {
-    /// The instance.
-    pub instance: Instance,
-    /// The name of the set.
-    pub set: String,
-    /// The tag of the set.
-    pub tag: Option<String>,
-    /// Where the set starts, if it came from YAML.
-    pub span: Option<Span>,
-    /// What becomes of the instance if it spills registers.
-    pub spills: Spills,
-}
-
-impl Declared {
-    /// The set and its line, escaped so that they stay inside a one-line comment.
-    pub(crate) fn origin(&self) -> String {
-        let place = self.span.as_ref().map_or(String::new(), |span| {
-            format!(" at line {} of {:?}", span.line, span.source.path())
-        });
-        format!("set {:?}{place}", self.set)
-    }
-}
-
-/// What became of the candidates of one set on one architecture.
-///
-/// See the example of [`Build`](crate::Build).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SetReport {
-    /// The name of the set.
-    pub name: String,
-    /// The product of the set's choices; 0 if the set is for other architectures.
-    pub candidates: usize,
-    /// How many candidates each rule removed.
-    pub removed: BTreeMap<&'static str, usize>,
-    /// How many candidates were legal, but already declared.
-    pub duplicates: usize,
-    /// How many candidates became instances.
-    pub instances: usize,
-}
-
-/// The instances of some sets on one architecture.
-///
-/// See the example of [`Build`](crate::Build).
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Expansion {
-    /// The instances, without duplicates, in the order of their declarations.
-    pub instances: Vec<Declared>,
-    /// One report for each set.
-    pub sets: Vec<SetReport>,
-}
 
 /// Expands sets one after another for the architectures being built.
 pub(crate) struct Expander<'a> {
@@ -84,17 +31,6 @@ struct Built<'a> {
     expansion: Expansion,
     /// The position of each instance in `expansion`.
     seen: HashMap<Instance, usize>,
-}
-
-/// The instances that a build holds for one target.
-///
-/// See the example of [`Build`](crate::Build).
-#[derive(Clone, Debug, PartialEq)]
-pub struct Selection {
-    /// The target.
-    pub target: Target,
-    /// The instances for that target.
-    pub expansion: Expansion,
 }
 
 /// A declaration's candidates on each of its architectures.
@@ -138,8 +74,11 @@ impl<'a> Expander<'a> {
             built.expansion.sets.push(SetReport { name: name.to_owned(), ..SetReport::default() });
         }
         for (declaration, spaces) in declarations.iter().zip(&spaces) {
-            let ledger = judge(spaces, |arch, verdict| {
-                let declare = |instance: Instance| Declared {
+            let ledger = judge(spaces, |arch, instance, illegal| {
+                let Some(built) = self.built.iter_mut().find(|b| b.arch.name == arch.name) else {
+                    return;
+                };
+                let declared = Declared {
                     spills: declaration.spills.unwrap_or(match declaration.writes_out(&instance) {
                         true => Spills::Error,
                         false => Spills::Drop,
@@ -149,9 +88,7 @@ impl<'a> Expander<'a> {
                     tag: set.tag().map(str::to_owned),
                     span: declaration.span.clone(),
                 };
-                if let Some(built) = self.built.iter_mut().find(|b| b.arch.name == arch.name) {
-                    built.record(verdict.map(declare));
-                }
+                built.record(declared, illegal);
             });
             found.extend(self.mistakes(name, declaration.clone(), ledger));
         }
@@ -182,7 +119,7 @@ impl<'a> Expander<'a> {
             if too_many(set, &spaces).is_some() {
                 break;
             }
-            ledger = judge(&spaces[0], |_, _| {});
+            ledger = judge(&spaces[0], |_, _, _| {});
             found.extend(ledger.mistakes(set, &declaration));
         }
         found
@@ -231,37 +168,39 @@ impl<'a> Expander<'a> {
 }
 
 impl Built<'_> {
-    /// Counts a candidate of the latest set: legal, or removed by the named rule.
-    fn record(&mut self, verdict: Result<Declared, &'static str>) {
-        let Some(report) = self.expansion.sets.last_mut() else { return };
+    /// Counts a candidate of the latest set, and keeps it if it is legal and new.
+    fn record(&mut self, declared: Declared, illegal: Option<Illegal>) {
+        let Expansion { instances, sets } = &mut self.expansion;
+        let Some(report) = sets.last_mut() else { return };
         report.candidates += 1;
-        match verdict {
-            Err(rule) => *report.removed.entry(rule).or_default() += 1,
-            Ok(declared) => {
-                let instances = &mut self.expansion.instances;
-                let at = *self.seen.entry(declared.instance.clone()).or_insert(instances.len());
-                if let Some(first) = instances.get_mut(at) {
-                    report.duplicates += 1;
-                    first.spills = first.spills.max(declared.spills);
-                } else {
-                    report.instances += 1;
-                    instances.push(declared);
-                }
-            }
-        }
+        let reason = if let Some(illegal) = illegal {
+            *report.removed.entry(illegal.rule).or_default() += 1;
+            illegal
+        } else if let Some(first) = self.seen.get(&declared.instance).map(|&at| &mut instances[at])
+        {
+            report.duplicates += 1;
+            first.spills = first.spills.max(declared.spills);
+            let message = format!("{} has already declared it", first.origin());
+            Illegal { rule: "duplicate", fields: Vec::new(), message }
+        } else {
+            report.instances += 1;
+            self.seen.insert(declared.instance.clone(), instances.len());
+            return instances.push(declared);
+        };
+        report.dropped.push(Dropped { instance: declared.instance, reason });
     }
 }
 
-/// Checks every candidate against its family's rules, and gives each verdict to `visit`.
+/// Checks every candidate against its family's rules, and gives it to `visit` with the one it breaks.
 fn judge(
     spaces: &Spaces<'_>,
-    mut visit: impl FnMut(&Architecture, Result<Instance, &'static str>),
+    mut visit: impl FnMut(&Architecture, Instance, Option<Illegal>),
 ) -> Ledger {
     let mut ledger = Ledger::default();
     for (arch, spaces) in spaces {
-        for (verdict, written) in spaces.iter().flat_map(|space| space.judge(arch)) {
-            ledger.record(&arch.name, verdict.as_ref().err(), &written);
-            visit(arch, verdict.map_err(|illegal| illegal.rule));
+        for (instance, illegal, written) in spaces.iter().flat_map(|space| space.judge(arch)) {
+            ledger.record(&arch.name, illegal.as_ref(), &written);
+            visit(arch, instance, illegal);
         }
     }
     ledger

@@ -101,9 +101,10 @@ struct Candidate {
 }
 
 impl Candidate {
-    /// The instance, if it is legal on `arch`.
-    fn judge(self, arch: &Architecture) -> Result<Instance, Illegal> {
-        let Self { mut instance, filter, stride } = self;
+    /// Gives the instance its filter and stride, and checks that it is legal on `arch`.
+    fn judge(&mut self, arch: &Architecture) -> Result<(), Illegal> {
+        let (instance, filter, stride) =
+            (&mut self.instance, self.filter.take(), self.stride.take());
         let illegal =
             |rule, fields: &[_], message| Illegal { rule, fields: fields.into(), message };
         let dims = instance.dims;
@@ -130,7 +131,7 @@ impl Candidate {
                 return Err(illegal("range", &[Field::Key(name)], message));
             }
         }
-        tileconv_families::kernel(&instance, arch).map(|_| instance)
+        tileconv_families::kernel(instance, arch).map(drop)
     }
 }
 
@@ -258,11 +259,11 @@ impl Space {
         (family, dtype, math)
     }
 
-    /// Each candidate's verdict and written values. The last field changes fastest.
+    /// Each candidate, the rule that it breaks and its written values. The last field changes fastest.
     pub fn judge(
         &self,
         arch: &Architecture,
-    ) -> impl Iterator<Item = (Result<Instance, Illegal>, Vec<&Written>)> {
+    ) -> impl Iterator<Item = (Instance, Option<Illegal>, Vec<&Written>)> {
         (0..self.len() as usize).map(|mut rest| {
             let (mut candidate, mut written) = (self.start.clone(), Vec::from_iter(&self.written));
             for (_, steps) in self.axes.iter().rev() {
@@ -271,7 +272,8 @@ impl Space {
                 (step.apply)(&mut candidate);
                 written.extend(&step.written);
             }
-            (candidate.judge(arch), written)
+            let illegal = candidate.judge(arch).err();
+            (candidate.instance, illegal, written)
         })
     }
 }

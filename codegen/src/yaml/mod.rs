@@ -1,5 +1,6 @@
 //! Reading YAML: text to a tree with places, and that tree to kernel sets.
 
+pub(crate) mod composable_kernel;
 mod epilogues;
 mod sets;
 mod tree;

@@ -2,6 +2,7 @@
 
 use tileconv_model::rejection::Field;
 
+use super::composable_kernel::{SYNONYMS, other_key, other_value};
 use super::epilogues::{self, Epilogues};
 use super::tree::{Node, Value};
 use super::values::{self, Parsed};
@@ -39,11 +40,22 @@ const NO_SETS: &str = "the file declares nothing; list at least one set under `s
 pub(super) struct Mapping<'n> {
     pub entries: &'n [(Node, Node)],
     known: Vec<String>,
+    /// Other spellings, which are read but never suggested.
+    synonyms: Vec<&'static str>,
 }
 
 impl<'n> Mapping<'n> {
     pub fn get(&mut self, key: &str) -> Option<&'n Node> {
         self.known.push(key.to_owned());
+        self.find(key)
+    }
+
+    pub fn synonym(&mut self, key: &'static str) -> Option<&'n Node> {
+        self.synonyms.push(key);
+        self.find(key)
+    }
+
+    fn find(&self, key: &str) -> Option<&'n Node> {
         self.entries.iter().find(|(name, _)| name.value.text() == Some(key)).map(|(_, node)| node)
     }
 }
@@ -165,6 +177,7 @@ impl Reader<'_> {
                 algorithm.options.insert(key.to_owned(), choice);
             }
         }
+        self.vector_sizes(&mut keys, &mut algorithm);
         self.refuse_unknown("algorithm", &keys);
         algorithm
     }
@@ -178,7 +191,13 @@ impl Reader<'_> {
         parse: impl Fn(&str, &Value) -> Parsed<T>,
     ) {
         let key = field.to_string();
-        let Some(node) = keys.get(&key) else { return };
+        let own = keys.get(&key);
+        let synonyms = SYNONYMS.iter().filter(|(_, meaning)| *meaning == field);
+        let mut nodes = own.into_iter().chain(synonyms.filter_map(|(name, _)| keys.synonym(name)));
+        let Some(node) = nodes.next() else { return };
+        nodes.for_each(|again| {
+            self.report(again, format!("{key} is given twice; keep only `{key}`"))
+        });
         let is_shape = matches!(field, Field::Tile | Field::Wave | Field::Warp);
         let sound = self.found.len();
         *choice = self.choice(&key, node, parse, is_shape);
@@ -188,7 +207,7 @@ impl Reader<'_> {
     }
 
     /// A value or a list of them. A mistaken value becomes a wildcard.
-    fn choice<T>(
+    pub(super) fn choice<T>(
         &mut self,
         key: &str,
         node: &Node,
@@ -204,7 +223,10 @@ impl Reader<'_> {
             _ => std::slice::from_ref(node),
         };
         let pick = |item: &Node| {
-            let value = parse(key, &item.value).map_err(|message| self.report(item, message));
+            let value = parse(key, &item.value).map_err(|message| {
+                let advice = item.value.text().and_then(|text| other_value(key, text));
+                self.report(item, advice.unwrap_or(message));
+            });
             Pick { value: value.ok().flatten(), span: Some(self.span(item)) }
         };
         Choice(items.iter().map(pick).collect())
@@ -223,15 +245,18 @@ impl Reader<'_> {
             self.report(node, format!("{what} is {}; write `key: value` lines", node.value));
             return None;
         };
-        Some(Mapping { entries, known: Vec::new() })
+        Some(Mapping { entries, known: Vec::new(), synonyms: Vec::new() })
     }
 
     /// Keys that start with `x-` are the user's own, to hold anchors or notes.
     pub(super) fn refuse_unknown(&mut self, what: &str, mapping: &Mapping<'_>) {
         for (key, _) in mapping.entries {
             let text = key.value.text().unwrap_or_default();
-            if !text.starts_with("x-") && !mapping.known.iter().any(|known| known == text) {
-                self.report(key, format!("in {what}: {}", unknown("key", text, &mapping.known)));
+            let is_known = mapping.known.iter().any(|known| known == text);
+            if !(is_known || text.starts_with("x-") || mapping.synonyms.contains(&text)) {
+                let advice = other_key(text).filter(|_| ["signature", "algorithm"].contains(&what));
+                let message = advice.unwrap_or_else(|| unknown("key", text, &mapping.known));
+                self.report(key, format!("in {what}: {message}"));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde_json::json;
 use tileconv_model::epilogue::STANDARD;
 use tileconv_model::rejection::Field;
-use tileconv_model::{DType, DeclaredEpilogue, Instance, Math};
+use tileconv_model::{DType, DeclaredEpilogue, Instance};
 
 use super::VERSION;
 use crate::diagnostic::joined;
@@ -60,28 +60,16 @@ fn epilogues(all: impl IntoIterator<Item = DeclaredEpilogue>) -> String {
 }
 
 fn set(instance: &Instance, archs: &BTreeSet<&str>) -> String {
-    let Instance { op, dtype, math, layout, dims, groups, filter, stride, group_width, .. } =
-        instance;
-    let Instance { family, tile, wave, warp, pipeline, scheduler, options, .. } = instance;
-    let window = |axes: [u32; 3]| joined(&axes[3_usize.saturating_sub(*dims as usize)..], "x");
-    let optional = [
-        (Field::Math, (*math != Math::Exact).then(|| math.to_string())),
-        (Field::Groups, groups.map(|count| count.to_string())),
-        (Field::GroupWidth, group_width.map(|width| width.to_string())),
-        (Field::Filter, filter.map(window)),
-        (Field::Stride, stride.map(window)),
-        (Field::Epilogue, instance.epilogue.map(|epilogue| json!(epilogue.name()).to_string())),
-    ];
-    let optional = optional.iter().filter_map(|(key, v)| Some(format!(", {key}: {}", v.as_ref()?)));
-    let options = options.iter().map(|(key, value)| format!(", {key}: {value}"));
+    let keys = instance.keys();
+    let family = Field::Family.to_string();
+    let (signature, algorithm) =
+        keys.split_at(keys.iter().take_while(|(key, _)| *key != family).count());
+    let [signature, algorithm] = [signature, algorithm]
+        .map(|keys| joined(keys.iter().map(|(key, value)| format!("{key}: {value}")), ", "));
     format!(
-        "  - name: {instance}\n    arch: {}\n    \
-         signature: {{ op: {op}, dtype: {dtype}, layout: {layout}, dims: {dims}{} }}\n    \
-         algorithm: {{ family: {family}, tile: {tile}, wave: {wave}, warp: {warp}, \
-         pipeline: {pipeline}, scheduler: {scheduler}{} }}\n",
+        "  - name: {instance}\n    arch: {}\n    signature: {{ {signature} }}\n    \
+         algorithm: {{ {algorithm} }}\n",
         json!(archs),
-        joined(optional, ""),
-        joined(options, ""),
     )
 }
 

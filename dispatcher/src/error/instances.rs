@@ -2,8 +2,9 @@
 
 use std::{fmt, io};
 
-use crate::Rejection;
 use crate::model::bundle::MANIFEST_FILE;
+use crate::model::cure::with_cure;
+use crate::{Cure, Rejection};
 
 /// Why a folder is not a usable bundle.
 ///
@@ -45,16 +46,20 @@ pub struct NoInstance {
     pub asked: usize,
     /// The names of the instances that came closest, each with a different reason.
     pub nearest: Vec<(String, Rejection)>,
+    /// For each of `nearest`, the keys to change in its set so that it serves, if any were found.
+    pub cures: Vec<Option<Cure>>,
 }
 
 impl fmt::Display for NoInstance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { arch, asked, nearest } = self;
+        let Self { arch, asked, nearest, cures } = self;
         write!(f, "none of the {asked} instances for {arch} serves this problem; ")?;
         write!(f, "declare a kernel set for it, or use the built-in sets")?;
         if !nearest.is_empty() {
             write!(f, ". The nearest:")?;
         }
-        nearest.iter().try_for_each(|(name, reason)| write!(f, "\n  {name}: {reason}"))
+        nearest.iter().zip(cures).try_for_each(|((name, reason), cure)| {
+            write!(f, "\n  {name}: {}", with_cure(reason, cure.as_ref()))
+        })
     }
 }

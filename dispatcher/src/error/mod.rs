@@ -13,7 +13,8 @@ pub use instances::{BundleError, NoInstance};
 use crate::model::Illegal;
 use crate::model::arch_name::unsupported;
 use crate::model::args::ArgumentError;
-use crate::{ProblemError, Rejection};
+use crate::model::cure::with_cure;
+use crate::{Cure, ProblemError, Rejection};
 
 /// The result of anything in this crate.
 ///
@@ -55,8 +56,8 @@ pub enum Error {
     UnknownEpilogue { name: String, arch: String, known: Vec<String> },
     #[error("the instances have different epilogues called `{0}`; rename one, or load only one")]
     AmbiguousEpilogue(String),
-    #[error("{instance} does not serve this problem: {reason}")]
-    Declined { instance: String, reason: Rejection },
+    #[error("{instance} does not serve this problem: {}", with_cure(reason, cure.as_ref()))]
+    Declined { instance: String, reason: Rejection, cure: Option<Cure> },
     #[error("in the graph {name:?}: {reason}")]
     Graph { name: String, reason: GraphError },
 

@@ -1,5 +1,6 @@
 //! Choosing among the instances that serve a problem. None of this needs a device.
 
+mod cure;
 mod ranking;
 mod selector;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tileconv_families::{Passes, Prepared};
 
-use super::{Candidate, PlanOptions, Selector};
+use super::{Candidate, PlanOptions, Selector, cure};
 use crate::model::Conv;
 use crate::model::schedule::Schedule;
 use crate::{
-    Architecture, CostModel, Error, Estimate, Instance, NoInstance, Problem, Rejection, Result,
-    Split,
+    Architecture, CostModel, Cure, Error, Estimate, Instance, NoInstance, Problem, Rejection,
+    Result, Split,
 };
 
 /// An instance that does not serve the problem.
@@ -75,9 +75,25 @@ impl<'a> Ranking<'a> {
     /// The ways in which `candidate` can divide the work within the workspace limit: its own, then
     /// the others by estimate. [`PlanOptions::split`] forces one.
     pub fn splits(&self, candidate: &Candidate<'_>) -> Vec<Estimate> {
-        let splits =
-            self.prepare(candidate).and_then(|(prepared, passes)| prepared.splits(&passes));
+        let splits = self
+            .prepare(candidate.instance)
+            .and_then(|(prepared, passes)| prepared.splits(&passes));
         splits.unwrap_or_default()
+    }
+
+    /// The keys to change in the set of an instance that declined, so that it serves the problem.
+    /// There are none if no instance near it does.
+    pub fn cure(&self, declined: &Declined<'_>) -> Option<Cure> {
+        // These two are about the caller's options and the device, which no key changes.
+        if matches!(declined.reason, Rejection::Split(_) | Rejection::Illegal(_)) {
+            return None;
+        }
+        let answer = |instance: &Instance| {
+            let (prepared, passes) = self.prepare(instance)?;
+            prepared.schedule(&passes, prepared.estimate(&passes, None, f64::INFINITY)?, "")
+        };
+        let mut nearby = cure::nearby(declined.instance, &self.conv, self.arch);
+        Some(Cure::between(declined.instance, &nearby.find(|each| answer(each).is_ok())?))
     }
 
     /// The schedule of `candidate` with another of its splits.
@@ -86,16 +102,16 @@ impl<'a> Ranking<'a> {
         candidate: &Candidate<'_>,
         split: Split,
     ) -> Result<Schedule, Rejection> {
-        let (prepared, passes) = self.prepare(candidate)?;
+        let (prepared, passes) = self.prepare(candidate.instance)?;
         let estimate = prepared.estimate(&passes, Some(split), f64::INFINITY)?;
         prepared.schedule(&passes, estimate, &candidate.name)
     }
 
     fn prepare<'s>(
         &'s self,
-        candidate: &Candidate<'s>,
+        instance: &'s Instance,
     ) -> Result<(Prepared<'s>, Passes<'s>), Rejection> {
-        let prepared = self.model.prepare(candidate.instance, self.arch)?;
+        let prepared = self.model.prepare(instance, self.arch)?;
         let passes = self.options.passes(&self.conv, self.arch, &self.model, &prepared)?;
         Ok((prepared, passes))
     }
@@ -106,18 +122,21 @@ impl<'a> Ranking<'a> {
         let arch = self.arch.name.clone();
         match (self.options.instance.clone(), self.declined.first()) {
             (Some(name), None) => Error::UnknownInstance { name, arch },
-            (Some(instance), Some(declined)) => {
-                Error::Declined { instance, reason: declined.reason.clone() }
-            }
+            (Some(instance), Some(declined)) => Error::Declined {
+                instance,
+                reason: declined.reason.clone(),
+                cure: self.cure(declined),
+            },
             (None, _) => {
-                let mut nearest = Vec::new();
-                for Declined { instance, reason } in &self.declined {
+                let (mut nearest, mut cures) = (Vec::new(), Vec::new());
+                for declined @ Declined { instance, reason } in &self.declined {
                     if nearest.len() < MOST_LISTED && nearest.iter().all(|(_, seen)| seen != reason)
                     {
                         nearest.push((instance.name(), reason.clone()));
+                        cures.push(self.cure(declined));
                     }
                 }
-                NoInstance { arch, asked: self.declined.len(), nearest }.into()
+                NoInstance { arch, asked: self.declined.len(), nearest, cures }.into()
             }
         }
     }

@@ -183,7 +183,7 @@ impl KernelArguments {
         self.records.iter().enumerate().map(|(index, record)| Slot {
             record,
             bytes: &self.bytes[record.range()],
-            bound: self.unbound.iter().all(|unbound| unbound.index != index),
+            unbound: self.unbound.iter().find(|unbound| unbound.index == index),
         })
     }
 
@@ -229,7 +229,7 @@ impl fmt::Display for KernelArguments {
 pub struct Slot<'a> {
     record: &'a Record,
     bytes: &'a [u8],
-    bound: bool,
+    unbound: Option<&'a Unbound>,
 }
 
 impl<'a> Slot<'a> {
@@ -241,6 +241,16 @@ impl<'a> Slot<'a> {
     /// The slot's offset in bytes.
     pub fn offset(&self) -> usize {
         self.record.offset
+    }
+
+    /// The slot's type.
+    pub fn ty(&self) -> ScalarType {
+        self.record.ty
+    }
+
+    /// What each launch puts into the slot, unless its value is fixed.
+    pub fn source(&self) -> Option<Source> {
+        self.unbound?.source
     }
 
     /// The slot's bytes, with zeros for what is unbound.
@@ -256,7 +266,7 @@ impl<'a> Slot<'a> {
     /// The slot's value; an error if it is unbound or of another type.
     pub fn get<T: Scalar>(&self) -> Result<T, ArgumentError> {
         self.record.expect::<T>()?;
-        match self.bound {
+        match self.unbound.is_none() {
             true => Ok(T::read(self.bytes)),
             false => Err(ArgumentError::Unbound(self.name().to_owned())),
         }
@@ -265,7 +275,7 @@ impl<'a> Slot<'a> {
 
 impl fmt::Display for Slot<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.bound {
+        if self.unbound.is_some() {
             return write!(f, "{}: <unbound>", self.name());
         }
         let value = match self.record.ty {
