@@ -63,29 +63,32 @@ def measure_ceilings() -> Ceilings:
     return Ceilings(2 * source.nbytes / copy_us, len(matrix) ** 3 / product_us)
 
 
+def draw(problem: Problem, shape: list[int], last: bool) -> torch.Tensor:
+    """A random tensor of the problem's type, with channels last or first."""
+    stored = [shape[0], *shape[2:], shape[1]] if last else shape
+    values = torch.empty(stored, device="cuda", dtype=DTYPES[problem["dtype"]])
+    values.uniform_(-1, 1)
+    return values.movedim(-1, 1) if last else values
+
+
+def draw_sets(problem: Problem, last: bool) -> list[tuple[torch.Tensor, ...]]:
+    """Tensors like x, w and y, as many times as it takes to exceed the L2 cache."""
+    count = min(
+        MOST_SETS, max(FEWEST_SETS, -(-ROTATED_BYTES // max(1, problem["bytes"])))
+    )
+    shapes = problem["x"], problem["w"], problem["y"]
+    return [tuple(draw(problem, s, last) for s in shapes) for _ in range(count)]
+
+
 def peer_times(
     problem: Problem, directions: Iterable[str], last: bool, fused: bool
 ) -> dict[str, float]:
     """PyTorch's time in each direction, with channels last or first, and with bias and ReLU."""
-
-    def draw(shape: list[int]) -> torch.Tensor:
-        stored = [shape[0], *shape[2:], shape[1]] if last else shape
-        values = torch.empty(
-            stored, device="cuda", dtype=DTYPES[problem["dtype"]]
-        ).uniform_(-1, 1)
-        return values.movedim(-1, 1) if last else values
-
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = problem[
         "tf32"
     ]
-    count = min(
-        MOST_SETS, max(FEWEST_SETS, -(-ROTATED_BYTES // max(1, problem["bytes"])))
-    )
-    sets = [
-        (draw(problem["x"]), draw(problem["w"]), draw(problem["y"]))
-        for _ in range(count)
-    ]
-    bias = draw(problem["y"][:2])[0] if fused else None
+    sets = draw_sets(problem, last)
+    bias = draw(problem, problem["y"][:2], last)[0] if fused else None
 
     def call(direction: str, tensors: tuple[torch.Tensor, ...]) -> torch.Tensor:
         x, w, dy = tensors

@@ -4,12 +4,11 @@ use std::fmt;
 
 use anyhow::Context;
 use tileconv::check::Scalars;
-use tileconv::{
-    Activation, Architecture, DeclaredEpilogue, Instance, Math, Op, PlanOptions, Problem,
-};
+use tileconv::{Architecture, DeclaredEpilogue, Instance, Math, Op, PlanOptions, Problem};
 use tileconv::{ProblemBuilder, ProblemError, Ranking, Split};
 
 use crate::driver::{Line, Spec};
+use crate::terms::Terms;
 
 /// The options that extend every problem of a command line. They print as they are typed.
 #[derive(Clone, Copy, Debug, PartialEq, clap::Args)]
@@ -26,16 +25,9 @@ pub struct Extras {
     /// Allow TF32 in fp32 problems
     #[arg(long)]
     pub tf32: bool,
-    /// Add a bias to y
-    #[arg(long)]
-    pub bias: bool,
-    /// Add a residual to y
-    #[arg(long)]
-    pub residual: bool,
-    /// Apply relu, relu6, silu or gelu to y
-    #[arg(long, value_name = "NAME", default_value_t)]
-    #[arg(value_parser = tileconv_model::text::word::<Activation>)]
-    pub activation: Activation,
+    /// The terms of the standard epilogue.
+    #[command(flatten)]
+    pub terms: Terms,
     /// The declared epilogue that `--epilogue` names.
     #[arg(skip)]
     pub epilogue: Option<DeclaredEpilogue>,
@@ -57,9 +49,7 @@ impl Default for Extras {
             alpha: 1.0,
             beta: 0.0,
             tf32: false,
-            bias: false,
-            residual: false,
-            activation: Activation::Identity,
+            terms: Terms::default(),
             epilogue: None,
             workspace_limit: None,
             misalign: false,
@@ -69,29 +59,18 @@ impl Default for Extras {
 
 impl fmt::Display for Extras {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            alpha,
-            beta,
-            tf32,
-            bias,
-            residual,
-            activation,
-            epilogue,
-            workspace_limit,
-            misalign,
-        } = *self;
+        let Self { alpha, beta, tf32, terms, epilogue, workspace_limit, misalign } = *self;
         let options = [
             (alpha != 1.0).then(|| format!("--alpha {alpha}")),
             (beta != 0.0).then(|| format!("--beta {beta}")),
             tf32.then(|| "--tf32".to_owned()),
-            bias.then(|| "--bias".to_owned()),
-            residual.then(|| "--residual".to_owned()),
-            (activation != Activation::Identity).then(|| format!("--activation {activation}")),
             epilogue.map(|epilogue| format!("--epilogue {epilogue}")),
             workspace_limit.map(|limit| format!("--workspace-limit {limit}")),
             misalign.then(|| "--misalign".to_owned()),
         ];
-        options.iter().flatten().try_for_each(|option| write!(f, "{option} "))
+        let (before, after) = options.split_at(3);
+        let all = [before, &terms.options(), after].concat();
+        all.iter().flatten().try_for_each(|option| write!(f, "{option} "))
     }
 }
 
@@ -110,20 +89,18 @@ pub struct Case {
 }
 
 impl Case {
-    /// The direction `op` of `spec`. Where `spec` asks for forward among others, the fused
+    /// The direction `op` of `spec`. Where `spec` asks for forward among others, a declared
     /// epilogue goes to forward alone.
     pub fn new(spec: &Spec, op: Op, mut extras: Extras) -> Result<Self, ProblemError> {
+        extras.terms = extras.terms.share(op, &spec.ops);
         if op == Op::Forward {
-            extras.bias |= spec.bias;
+            extras.terms.bias |= spec.bias;
         } else if spec.ops.contains(&Op::Forward) {
-            let activation = Activation::Identity;
-            extras = Extras { bias: false, residual: false, activation, epilogue: None, ..extras };
+            extras.epilogue = None;
         }
         extras.tf32 = spec.math.map_or(extras.tf32, |math| math == Math::Tf32);
         let math = if extras.tf32 { Math::Tf32 } else { Math::Exact };
-        let builder = spec.builder()?.math(math).activation(extras.activation);
-        let builder = if extras.bias { builder.bias() } else { builder };
-        let builder = if extras.residual { builder.residual() } else { builder };
+        let builder = extras.terms.add_to(spec.builder()?.math(math));
         let builder = extras.epilogue.into_iter().fold(builder, ProblemBuilder::epilogue);
         let spec = Spec { ops: vec![op], bias: false, math: None, ..spec.clone() };
         Ok(Self { spec, extras, problem: builder.build(op)?, split: None })

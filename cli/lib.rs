@@ -7,6 +7,7 @@ pub mod declarations;
 pub mod driver;
 mod output;
 mod tensor_file;
+pub mod terms;
 pub mod timing;
 
 pub use commands::run;

@@ -167,6 +167,9 @@ impl Description<'_> {
             builder = match tensor.operand {
                 Operand::Bias => builder.bias(),
                 Operand::Residual => builder.residual(),
+                Operand::Scale => builder.scale(),
+                Operand::PreActivation => builder.pre_activation(),
+                Operand::PostScale | Operand::PostBias => builder.post_affine(),
                 Operand::Declared(_) => builder,
                 operand => tensor.place(builder, operand)?,
             };

@@ -53,12 +53,15 @@ pub fn draw(problem: &Problem, operand: Operand, data: Data, seed: u64) -> Tenso
     let largest = match dtype {
         DType::Fp16 | DType::Bf16 | DType::Fp32 => 1 + u8::from(conv.terms() <= 256),
     };
+    // The argument of a derivative reaches past the corners of ReLU6 and hardswish.
+    let reach = if operand == Operand::PreActivation { 7 } else { 1 };
+    let largest = largest.max(reach);
     let tiny = 2.0 * least_normal(dtype);
     let scale = match factor.filter(|_| data == Data::Subnormal) {
         Some(Factor { is_chosen: true, .. }) => tiny,
         // In fp16 the other factor's scale is 32 or 4096, which take different paths on gfx90a.
         Some(_) => (if seed & 2 == 0 { 1.0 / 256.0 } else { 0.5 }) / tiny,
-        None => 1.0,
+        None => reach.into(),
     };
     let mut tensor = fill(problem.view(operand), || {
         let magnitude = match data.is_exact() {
@@ -121,6 +124,10 @@ fn period(operand: Operand) -> u64 {
         Operand::Y => 262_127,
         Operand::Bias => 262_121,
         Operand::Residual => 262_111,
+        Operand::Scale => 261_983,
+        Operand::PreActivation => 261_977,
+        Operand::PostScale => 261_973,
+        Operand::PostBias => 261_971,
         Operand::Declared(declared) => DECLARED[declared.position()],
     }
 }

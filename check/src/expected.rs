@@ -53,7 +53,7 @@ pub struct Mismatch {
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} checked outputs are wrong", self.wrong, self.checked)?;
-        if let Operand::Declared(_) = self.written {
+        if let Operand::Declared(_) | Operand::PreActivation = self.written {
             write!(f, " in {}", self.written)?;
         }
         self.first.iter().try_for_each(|(index, result, accepted)| {

@@ -6,10 +6,13 @@
 
 use tileconv_model::epilogue::{Node, Primitive};
 
-const STEP: f64 = f32::EPSILON as f64;
+/// The relative error of one fp32 operation. A whole last place, since matrix units truncate.
+pub(crate) const FP32_STEP: f64 = f32::EPSILON as f64;
+/// The absolute error of rounding a product that underflows: half the step of subnormal fp32.
+pub(crate) const UNDERFLOW: f64 = f32::MIN_POSITIVE as f64 * FP32_STEP / 2.0;
 const LARGEST: f64 = f32::MAX as f64;
 /// A GPU's exponential flushes results below this to zero.
-const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
+pub(crate) const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 
 /// The values that a correct kernel may hold: those from `low` to `high`, and perhaps NaN.
 /// A condition is 0 or 1.
@@ -62,12 +65,17 @@ impl Interval {
     }
 
     /// The results of `function`, whose `error` depends on its argument and its result.
-    fn map(self, function: fn(f64) -> f64, error: fn(f64, f64) -> f64) -> Self {
+    pub(crate) fn map(
+        self,
+        function: impl Fn(f64) -> f64,
+        error: impl Fn(f64, f64) -> f64,
+    ) -> Self {
         let results = self.corners().map(|x| Self::around(function(x), error(x, function(x))));
         results.fold(Self::EMPTY, Self::union)
     }
 
-    fn combine(self, other: Self, operation: fn(f64, f64) -> f64) -> Self {
+    /// The results of `operation` on a value of each interval.
+    pub(crate) fn combine(self, other: Self, operation: fn(f64, f64) -> f64) -> Self {
         let results = self.corners().flat_map(|a| other.corners().map(move |b| operation(a, b)));
         results.map(|result| Self::around(result, 0.0)).fold(Self::EMPTY, Self::union)
     }
@@ -112,15 +120,15 @@ fn apply(primitive: Primitive, argument: impl Fn(usize) -> Interval) -> Interval
                 |condition, at| if a.contains(condition) { argument(at) } else { Interval::EMPTY };
             branch(1.0, 1).union(branch(0.0, 2))
         }
-        Primitive::Sqrt => a.map(f64::sqrt, |_, y| STEP * y),
+        Primitive::Sqrt => a.map(f64::sqrt, |_, y| FP32_STEP * y),
         Primitive::Exp => {
-            a.map(f64::exp, |x, y| (4.0 + 2.0 * x.abs().min(128.0)) * STEP * y + LEAST_NORMAL)
+            a.map(f64::exp, |x, y| (4.0 + 2.0 * x.abs().min(128.0)) * FP32_STEP * y + LEAST_NORMAL)
         }
-        Primitive::Ln => a.map(f64::ln, |_, y| 8.0 * STEP * y.abs()),
-        Primitive::Sin => a.wave(f64::sin, |x| 8.0 * STEP * x + LEAST_NORMAL),
-        Primitive::Cos => a.wave(f64::cos, |x| 8.0 * STEP * (x + 1.0)),
-        Primitive::Tanh => a.map(f64::tanh, |_, y| 32.0 * STEP * y.abs()),
-        Primitive::Erf => a.map(libm::erf, |_, _| 16.0 * STEP),
+        Primitive::Ln => a.map(f64::ln, |_, y| 8.0 * FP32_STEP * y.abs()),
+        Primitive::Sin => a.wave(f64::sin, |x| 8.0 * FP32_STEP * x + LEAST_NORMAL),
+        Primitive::Cos => a.wave(f64::cos, |x| 8.0 * FP32_STEP * (x + 1.0)),
+        Primitive::Tanh => a.map(f64::tanh, |_, y| 32.0 * FP32_STEP * y.abs()),
+        Primitive::Erf => a.map(libm::erf, |_, _| 16.0 * FP32_STEP),
     }
 }
 

@@ -12,6 +12,7 @@ mod expected;
 mod inputs;
 pub mod interval;
 pub mod reference;
+pub mod standard;
 pub mod tensor;
 mod timing;
 mod tolerance;

@@ -1,19 +1,15 @@
 //! The convolution that every result is checked against: one output at a time, in f64.
 //!
-//! `output = activation(alpha * conv + beta * old + bias + residual)`
-//!
 //! A product of two elements counts as IEEE arithmetic has it. At one output some weights may be
 //! idle: they lie over padding, or in backward-data over no element of dy. A kernel either
 //! multiplies an idle weight by zero or leaves it out, so if one is NaN or infinite, that output
 //! may be NaN in place of the sum of its real products. Backward-weight always multiplies padding.
 
-use std::f64::consts::SQRT_2;
-
 use tileconv_model::conv::{Axis, Conv};
-use tileconv_model::{Activation, DType, Math, Op};
+use tileconv_model::{DType, Math, Op};
 
 use crate::element::least_normal;
-use crate::inputs::{Inputs, Scalars};
+use crate::inputs::Inputs;
 use crate::tensor::{Index, Tensor};
 
 const CHANNEL: usize = 1;
@@ -96,28 +92,6 @@ pub fn has_idle_non_finite_weight(inputs: &Inputs, [_, channel, place @ ..]: Ind
         let weights = inputs.tensors[&conv.w.operand].walk([k, c, td, th, tw], along, 1);
         weights.take(count as usize).any(|weight| !weight.is_finite())
     })
-}
-
-/// What the standard epilogue adds up at `index`: the scaled convolution, the scaled old value, each
-/// operand that is no factor of the convolution, and then zeros.
-pub fn addends(inputs: &Inputs, index: Index, convolution: f64) -> [f64; 4] {
-    let (op, Scalars { alpha, beta }) = (inputs.problem.op(), inputs.scalars);
-    let value = |operand| inputs.tensors.get(&operand).map_or(0.0, |t| f64::from(t.at(index)));
-    let scaled = [f64::from(alpha) * convolution, f64::from(beta) * value(op.output())];
-    let fused = inputs.problem.operands().filter(|o| *o != op.output() && !op.inputs().contains(o));
-    let mut addends = scaled.into_iter().chain(fused.map(value));
-    std::array::from_fn(|_| addends.next().unwrap_or(0.0))
-}
-
-/// Applies an activation. NaN stays NaN.
-pub fn activate(activation: Activation, value: f64) -> f64 {
-    match activation {
-        Activation::Identity => value,
-        Activation::Relu => value.clamp(0.0, f64::INFINITY),
-        Activation::Relu6 => value.clamp(0.0, 6.0),
-        Activation::Silu => value / (1.0 + (-value).exp()),
-        Activation::Gelu => value * (1.0 + libm::erf(value / SQRT_2)) / 2.0,
-    }
 }
 
 fn forward(conv: &Conv, x: &Tensor, w: &Tensor, [n, k, od, oh, ow]: Index) -> Sum {

@@ -7,18 +7,15 @@
 
 use std::fmt;
 
-use tileconv_model::{Activation, Architecture, DeclaredEpilogue, Math, Operand};
+use tileconv_model::{Architecture, DeclaredEpilogue, Math, Operand};
 
 use crate::element::round;
 use crate::inputs::Inputs;
-use crate::interval::{Interval, evaluate};
-use crate::reference::{Sum, activate, addends, convolve, has_idle_non_finite_weight, underflows};
+use crate::interval::{FP32_STEP, Interval, UNDERFLOW, evaluate};
+use crate::reference::{Sum, convolve, has_idle_non_finite_weight};
+use crate::standard;
 use crate::tensor::Index;
 
-/// The relative error of one fp32 operation. A whole last place, since matrix units truncate.
-const FP32_STEP: f64 = f32::EPSILON as f64;
-/// The absolute error of rounding a product that underflows: half the step of subnormal fp32.
-const UNDERFLOW: f64 = f32::MIN_POSITIVE as f64 * FP32_STEP / 2.0;
 /// The relative error of a product of two operands cut to TF32's 10 fraction bits.
 const TF32_PRODUCT: f64 = 2.0 / 1024.0;
 /// The fewest products that a truncating matrix instruction adds in one step.
@@ -29,12 +26,6 @@ const INEXACT_ADDITION: f64 = 2.0 * FP32_STEP;
 /// The most that inexact additions may lose on integers, far below one dropped product. Rounding wipes the
 /// errors out as soon as a sum is a few times larger than its products, so they do not pile up.
 const MOST_INTEGER_ERROR: f64 = 1.0 / 256.0;
-/// The operations of an epilogue that round: two products and three sums.
-const EPILOGUE_STEPS: f64 = 5.0;
-/// The steepest slope of SiLU and GELU.
-const STEEPEST_SLOPE: f64 = 1.13;
-/// What approximating exp or erf may cost, relative to the activation's argument.
-const APPROXIMATION: f64 = 8.0 * FP32_STEP;
 
 /// The results accepted for one output: an interval, which is empty if its ends are NaN, and
 /// perhaps NaN.
@@ -102,8 +93,9 @@ impl<'a> Tolerance<'a> {
                 )
             }
             None => {
-                let (low, high) = self.standard(sum, index);
-                Interval { low, high, nan: low.is_nan() || may_be_nan }
+                let error = self.summation_error(sum);
+                let stored = standard::evaluate(inputs, written, index, sum.value, error);
+                Interval { nan: stored.nan || may_be_nan, ..stored }
             }
         };
         let dtype = inputs.problem.operand(written).dtype;
@@ -123,27 +115,6 @@ impl<'a> Tolerance<'a> {
         let further = definition.outputs.iter().find(|output| output.name == written.name());
         let stored = further.map_or(&definition.output, |output| &output.value);
         evaluate(&definition.nodes, acc, input)[stored.node]
-    }
-
-    /// The least and the greatest result of the standard epilogue.
-    fn standard(&self, sum: Sum, index: Index) -> (f64, f64) {
-        let inputs = self.inputs;
-        let addends = addends(inputs, index, sum.value);
-        let argument: f64 = addends.iter().sum();
-        let error = argument_error(inputs.scalars.alpha, self.summation_error(sum), &addends);
-
-        let activation = inputs.problem.conv().epilogue.activation;
-        let value = |argument| activate(activation, argument);
-        match activation {
-            _ if !argument.is_finite() => (value(argument), value(argument)),
-            Activation::Identity | Activation::Relu | Activation::Relu6 => {
-                (value(argument - error), value(argument + error))
-            }
-            Activation::Silu | Activation::Gelu => {
-                let error = STEEPEST_SLOPE * error + APPROXIMATION * argument.abs();
-                (value(argument) - error, value(argument) + error)
-            }
-        }
     }
 
     /// How far an fp32 sum of the products, in any order, may lie from the true one.
@@ -169,19 +140,4 @@ impl<'a> Tolerance<'a> {
         // A sum that is subnormal is exact, so only products lose anything to underflow.
         relative + sum.underflows as f64 * UNDERFLOW
     }
-}
-
-/// How far the activation's argument may lie from the true one. Zero if the sum is exact and all
-/// addends are sixteenths, small enough that fp32 holds every sum of them.
-fn argument_error(alpha: f32, summation_error: f64, addends: &[f64]) -> f64 {
-    let magnitudes: f64 = addends.iter().map(|addend| addend.abs()).sum();
-    let sixteenths = addends.iter().all(|addend| (addend * 16.0).fract() == 0.0);
-    if summation_error == 0.0 && sixteenths && magnitudes * 16.0 * FP32_STEP <= 2.0 {
-        return 0.0;
-    }
-    // Two addends are products. A whole multiple of an fp32 sum loses nothing to underflow.
-    let underflowing = u8::from(alpha.fract() != 0.0) + u8::from(underflows(addends[1]));
-    f64::from(alpha).abs() * summation_error
-        + magnitudes * EPILOGUE_STEPS * FP32_STEP / 2.0
-        + f64::from(underflowing) * UNDERFLOW
 }

@@ -1,5 +1,6 @@
 //! Turns drawn sizes into a whole case: layouts, transposition and epilogue.
 
+use strum::VariantArray;
 use tileconv::check::Data;
 use tileconv::{Activation, Layout, Math, Op, Operand};
 
@@ -7,6 +8,7 @@ use super::scenario::{Feature, Reading};
 use super::shapes::{Channels, Draw};
 use crate::case::{Case, Extras};
 use crate::driver::{Placement, Spec};
+use crate::terms::Terms;
 
 const TENSORS: [Operand; 3] = [Operand::X, Operand::W, Operand::Y];
 
@@ -28,9 +30,11 @@ impl Draw<'_> {
             math: None,
             placements: TENSORS.map(|operand| (operand, self.packing())).into(),
         };
-        // Backward-data kernels meet the epilogue as the forward of a transposed convolution.
-        let is_fused = self.has(Feature::Epilogue) || self.has(Feature::Clamp);
-        if self.has(Feature::Transposed) || is_fused && self.instance.op == Op::BwdData {
+        // Backward-data kernels meet an activation as the forward of a transposed convolution, and
+        // a derivative as they are.
+        let is_activated =
+            self.has(Feature::Clamp) || self.has(Feature::Epilogue) && self.rng.bool();
+        if self.has(Feature::Transposed) || is_activated && self.instance.op == Op::BwdData {
             transpose(&mut spec);
         }
         let op = spec.ops[0];
@@ -93,20 +97,43 @@ impl Draw<'_> {
         if self.has(Feature::Bilinear) {
             (extras.alpha, extras.beta) = (self.pick(&[1.0, scalars[0]]), self.pick(scalars));
         }
-        if self.has(Feature::Epilogue) && op == Op::Forward {
-            use Activation::{Gelu, Identity, Relu, Relu6, Silu};
-            (extras.bias, extras.residual) =
-                self.pick(&[(true, true), (true, false), (false, true)]);
-            extras.activation = self.pick(match data {
-                Data::Integers => &[Identity, Relu, Relu6],
-                Data::Random => &[Silu, Gelu],
-                _ => &[Identity, Identity, Relu, Relu6, Silu, Gelu],
-            });
+        if self.has(Feature::Epilogue) && op != Op::BwdWeight {
+            extras.terms = self.terms(op);
         }
         if self.has(Feature::Clamp) && op == Op::Forward {
-            (extras.bias, extras.residual, extras.beta) = (true, false, 0.0);
-            extras.activation =
-                self.pick(&[Activation::Relu, Activation::Relu6, Activation::Relu6]);
+            let activation = self.pick(&[Activation::Relu, Activation::Relu6, Activation::Relu6]);
+            let [scale, fp32_parameters] = [self.rng.bool(), self.rng.bool()];
+            let terms =
+                Terms { scale, bias: true, fp32_parameters, activation, ..Terms::default() };
+            (extras.terms, extras.beta) = (terms, 0.0);
+        }
+    }
+
+    /// Terms of the standard epilogue for forward or backward-data. On integers they are exact.
+    fn terms(&mut self, op: Op) -> Terms {
+        use Activation::*;
+        let is_bare = self.rng.u8(..4) == 0;
+        let function = self.pick(match self.scenario.data {
+            Data::Integers => &[Identity, Relu, Relu6, LeakyRelu],
+            Data::Random => &[Silu, Gelu, Hardswish, Sigmoid, GeluTanh],
+            _ if is_bare => &[Identity],
+            _ => Activation::VARIANTS,
+        });
+        let (residual, residual_after) = self.pick(&[(true, false), (false, true), (false, false)]);
+        let negative_slope = (function == LeakyRelu).then(|| self.pick(&[0.25, -2.0]));
+        let shared = Terms { residual, residual_after, negative_slope, ..Terms::default() };
+        match (op, function) {
+            (Op::Forward, activation) => Terms {
+                scale: self.rng.bool(),
+                bias: self.rng.u8(..4) > 0,
+                fp32_parameters: self.rng.bool(),
+                pre_activation: self.rng.u8(..3) == 0,
+                post_affine: self.rng.u8(..3) == 0,
+                activation,
+                ..shared
+            },
+            (_, Identity) => Terms::default(),
+            (_, activation_derivative) => Terms { activation_derivative, ..shared },
         }
     }
 }

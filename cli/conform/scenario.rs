@@ -52,9 +52,10 @@ pub enum Feature {
     Scale,
     /// A beta other than 0, perhaps with an alpha.
     Bilinear,
-    /// Bias, residual and activation.
+    /// Any terms of the standard epilogue: an activation in forward, and its derivative in
+    /// backward-data.
     Epilogue,
-    /// A bias and an activation that only clamps.
+    /// A bias, perhaps a scale, and an activation that only clamps.
     Clamp,
     /// A transposed convolution, with output padding.
     Transposed,
@@ -124,6 +125,7 @@ impl Scenario {
         let others: [(&[Feature], Data); _] = [
             (&[LongReduction, Bilinear, Epilogue], Data::Integers),
             (&[], Data::Random),
+            (&[Epilogue], Data::Random),
             (&[Bilinear, Epilogue], Data::Random),
             (&[LongReduction], Data::Random),
             (&[], Data::Subnormal),

@@ -1,7 +1,8 @@
 //! The form in which kernel families see a problem: always 3D, never transposed.
 
+pub use crate::epilogue::Epilogue;
 use crate::epilogue::InputKind;
-use crate::{Activation, DType, DeclaredEpilogue, Layout, Math, Op, Operand};
+use crate::{DType, Layout, Math, Op, Operand};
 
 /// One spatial axis. Tap `t` of output `o` reads input `o * stride + t * dilation - pad`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,37 +109,6 @@ impl View {
             Layout::Nchw => self.strides[4] == 1 || self.shape[4] == 1,
             Layout::Strided => true,
         }
-    }
-}
-
-/// What is fused into the store: a declared epilogue, or else the standard one,
-/// `activation(alpha * conv + beta * old + bias + residual)`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Epilogue {
-    /// Whether a bias is added.
-    pub bias: bool,
-    /// Whether a residual is added.
-    pub residual: bool,
-    /// The function applied last.
-    pub activation: Activation,
-    /// The declared epilogue. With one, the other fields have their defaults.
-    pub declared: Option<DeclaredEpilogue>,
-}
-
-impl Epilogue {
-    /// Whether the epilogue reads an operand of this kind.
-    pub fn reads(self, kind: InputKind) -> bool {
-        match (self.declared, kind) {
-            (Some(declared), _) => declared.reads(kind),
-            (None, InputKind::Channel) => self.bias,
-            (None, InputKind::Tensor) => self.residual,
-            (None, InputKind::Scalar | InputKind::ImageChannel) => false,
-        }
-    }
-
-    /// Whether the epilogue finds an operand by the channel of the output.
-    pub fn follows_channels(self) -> bool {
-        self.reads(InputKind::Channel) || self.reads(InputKind::ImageChannel)
     }
 }
 
@@ -263,9 +233,21 @@ impl Conv {
         self.y.elements() as f64 * (self.group_inputs() * self.taps()) as f64
     }
 
-    /// The bytes of x, w and y together: the least traffic of any kernel.
+    /// The bytes of x, w, y and the epilogue's tensors together: the least traffic of any kernel.
     pub fn bytes(&self) -> u64 {
-        self.views().iter().map(|view| view.elements()).sum::<u64>() * u64::from(self.dtype.bytes())
+        let elements: u64 = self.views().iter().map(|view| view.elements()).sum();
+        elements * u64::from(self.dtype.bytes()) + self.epilogue_bytes()
+    }
+
+    /// The bytes of the epilogue's operands that lie like the output.
+    pub fn epilogue_bytes(&self) -> u64 {
+        if self.epilogue.is_early() {
+            return 0;
+        }
+        let rows = self.epilogue.operands().map(|operand| self.epilogue.describe(operand));
+        let tensors = rows.filter(|&(_, kind, _)| kind == InputKind::Tensor);
+        let bytes: u32 = tensors.map(|(.., dtype)| dtype.unwrap_or(self.dtype).bytes()).sum();
+        self.output().elements() * u64::from(bytes)
     }
 
     /// The most adjacent channels of `view` that one aligned access of up to 16 bytes can move,

@@ -18,8 +18,17 @@ pub enum Operand {
     Y,
     /// One value for each channel of y, adjacent in memory.
     Bias,
-    /// A tensor with the shape and strides of y.
+    /// A tensor with the shape and strides of the output.
     Residual,
+    /// One factor for each channel of y, adjacent in memory.
+    Scale,
+    /// The argument of the activation, which lies like the output. Forward writes it, and
+    /// backward-data reads it for the derivative.
+    PreActivation,
+    /// One fp32 factor for each channel of y, which follows the activation.
+    PostScale,
+    /// One fp32 addend for each channel of y, which follows the activation.
+    PostBias,
     /// An input or a further output of a declared epilogue.
     /// [`Problem::operand_named`](crate::Problem::operand_named) finds it.
     Declared(DeclaredOperand),
@@ -40,6 +49,16 @@ impl DeclaredOperand {
 }
 
 impl Operand {
+    /// The operands of the standard epilogue.
+    pub const TERMS: [Self; 6] = [
+        Self::Scale,
+        Self::Bias,
+        Self::Residual,
+        Self::PreActivation,
+        Self::PostScale,
+        Self::PostBias,
+    ];
+
     /// A number that differs between the operands of one problem, and is below
     /// [`MOST_OPERANDS`](crate::problem::MOST_OPERANDS).
     #[inline]
@@ -50,6 +69,10 @@ impl Operand {
             Self::Y => 2,
             Self::Bias => 3,
             Self::Residual => 4,
+            Self::Scale => 5,
+            Self::PreActivation => 6,
+            Self::PostScale => 7,
+            Self::PostBias => 8,
             Self::Declared(declared) => Self::VARIANTS.len() + declared.position(),
         }
     }
@@ -62,6 +85,10 @@ impl Operand {
             Self::Y => "y",
             Self::Bias => "bias",
             Self::Residual => "residual",
+            Self::Scale => "scale",
+            Self::PreActivation => "pre_activation",
+            Self::PostScale => "post_scale",
+            Self::PostBias => "post_bias",
             Self::Declared(declared) => &declared.0.1,
         }
     }
@@ -69,7 +96,17 @@ impl Operand {
 
 /// The operands that need no declaration.
 impl VariantArray for Operand {
-    const VARIANTS: &'static [Self] = &[Self::X, Self::W, Self::Y, Self::Bias, Self::Residual];
+    const VARIANTS: &'static [Self] = &[
+        Self::X,
+        Self::W,
+        Self::Y,
+        Self::Bias,
+        Self::Residual,
+        Self::Scale,
+        Self::PreActivation,
+        Self::PostScale,
+        Self::PostBias,
+    ];
 }
 
 impl fmt::Display for Operand {

@@ -167,7 +167,7 @@ words! {
 }
 
 words! {
-    /// The function that a fused epilogue applies last.
+    /// The function that the standard epilogue applies to each value.
     ///
     /// See the example of [`ProblemBuilder`](crate::problem::ProblemBuilder).
     #[derive(Default)]
@@ -183,6 +183,14 @@ words! {
         Silu,
         /// v (1 + erf(v / sqrt 2)) / 2.
         Gelu,
+        /// v clamp(v + 3, 0, 6) / 6.
+        Hardswish,
+        /// v, times a [slope](crate::problem::ProblemBuilder::negative_slope) where v is negative.
+        LeakyRelu,
+        /// 1 / (1 + exp(-v)).
+        Sigmoid,
+        /// v (1 + tanh(sqrt(2 / pi) (v + 0.044715 v^3))) / 2.
+        GeluTanh,
     }
 }
 

@@ -132,9 +132,17 @@ fn expressions_mean_what_they_mean_in_rust() {
     }
     let (sigmoid, clamp) = (|x: f64| 1.0 / (1.0 + (-x).exp()), f64::clamp);
     let (relu, silu) = (|x| clamp(x, 0.0, f64::INFINITY), |x| x * sigmoid(x));
-    let gelu = |x| tileconv_check::reference::activate(tileconv::Activation::Gelu, x);
+    let [gelu, gelu_tanh, hardswish] = {
+        use tileconv::Activation::{Gelu, GeluTanh, Hardswish};
+        [Gelu, GeluTanh, Hardswish].map(|activation| {
+            let epilogue = tileconv_model::conv::Epilogue { activation, ..Default::default() };
+            move |x| tileconv_check::standard::activate(epilogue, x)
+        })
+    };
+    let leaky_relu = |x: f64, slope| if x < 0.0 { x * slope } else { x };
     same!(
         |acc, a, b| acc - a - b / 2.0 * -a,
+        gelu_tanh(acc) + hardswish(a) + leaky_relu(acc, b),
         {
             let a = acc + a;
             let b = {

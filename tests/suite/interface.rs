@@ -9,12 +9,12 @@ use crate::folder::{Folder, SMALL, assert_contains};
 fn kernels_without_the_formula_of_an_activation_do_not_compile() {
     let folder = Folder::with_sets(SMALL);
     folder.write_templates();
-    let epilogue = folder.text("hip/common/epilogue.hpp");
-    let older = epilogue.replace("kActivation == Activation::kGelu", "false");
-    assert_ne!(older, epilogue);
-    folder.write("hip/common/epilogue.hpp", older);
+    let activations = folder.text("hip/common/activations.hpp");
+    let older = activations.replace("kActivations == 9", "kActivations == 8");
+    assert_ne!(older, activations);
+    folder.write("hip/common/activations.hpp", older);
     let error = folder.fails("build sets.yaml --arch host --templates hip --out out");
-    assert_contains(&error, "this activation has no formula");
+    assert_contains(&error, "an activation has no formula");
 }
 
 #[test]

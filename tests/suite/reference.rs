@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
+use strum::VariantArray;
 use tileconv::{Activation, DType, Operand};
 use tileconv_check::element::{encode, least_normal};
-use tileconv_check::reference::{activate, convolve};
+use tileconv_check::reference::convolve;
+use tileconv_check::standard::{activate, differentiate};
 use tileconv_check::tensor::{Tensor, index_at, offset};
 use tileconv_check::{Data, Expected, Inputs, Mismatch};
 use tileconv_codegen::Architectures;
+use tileconv_model::conv::Epilogue;
 
 use crate::support::case;
 
@@ -159,12 +162,33 @@ fn flushing_the_subnormals_of_either_factor_fails() {
 
 #[test]
 fn activations_match_their_tables_and_keep_nan() {
-    use Activation::{Gelu, Relu, Relu6, Silu};
-    for (activation, argument, value) in
-        [(Relu, -1., 0.), (Relu6, 7., 6.), (Silu, 1., 0.731_058_578_6), (Gelu, 1., 0.841_344_746_1)]
-    {
-        assert!((activate(activation, argument) - value).abs() < 1e-10);
-        assert!(activate(activation, f64::NAN).is_nan());
+    use Activation::*;
+    for (activation, argument, value) in [
+        (Relu, -1., 0.),
+        (Relu6, 7., 6.),
+        (Silu, 1., 0.731_058_578_6),
+        (Gelu, 1., 0.841_344_746_1),
+        (Hardswish, -1.5, -0.375),
+        (LeakyRelu, -0.25, -0.0025),
+        (Sigmoid, 2., 0.880_797_078_0),
+        (GeluTanh, 1., 0.841_191_990_6),
+    ] {
+        let epilogue = Epilogue { activation, ..Epilogue::default() };
+        assert!((activate(epilogue, argument) - value).abs() < 1e-10, "{activation}");
+        assert!(activate(epilogue, f64::NAN).is_nan());
+    }
+}
+
+#[test]
+fn derivatives_are_the_slopes_of_their_activations() {
+    const STEP: f64 = 1e-6;
+    for &activation in Activation::VARIANTS {
+        let epilogue = Epilogue { activation, derivative: activation, ..Epilogue::default() };
+        for x in [-40.0, -3.5, -2.5, -0.3, 0.7, 2.9, 4.0, 6.5, 40.0] {
+            let rise = activate(epilogue, x + STEP) - activate(epilogue, x - STEP);
+            let error = differentiate(epilogue, x) - rise / (2.0 * STEP);
+            assert!(error.abs() < 1e-7, "{activation} at {x}");
+        }
     }
 }
 

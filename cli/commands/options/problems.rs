@@ -29,7 +29,7 @@ pub struct Problems {
     pub extras: Extras,
 
     /// Compute y or dx with this declared epilogue of the instances
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["alpha", "beta", "bias", "residual", "activation"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["alpha", "beta", "Terms"])]
     epilogue: Option<String>,
 
     #[arg(skip)]

@@ -83,7 +83,8 @@ pub fn execute(args: Args) -> Result<()> {
 /// One MIOpenDriver command for each problem and direction, without the file's comments.
 fn commands(lines: Vec<Line>) -> Result<Vec<String>> {
     let command = |Case { spec, extras, .. }| {
-        Spec { bias: extras.bias, math: extras.tf32.then_some(Math::Tf32), ..spec }.to_string()
+        Spec { bias: extras.terms.bias, math: extras.tf32.then_some(Math::Tf32), ..spec }
+            .to_string()
     };
     Ok(Case::of_lines(lines)?.into_iter().map(command).collect())
 }

@@ -14,12 +14,15 @@ const PRIMITIVES: [Primitive; 10] = {
 };
 
 /// The functions that are written in the language itself: name, parameters and body.
-const DERIVED: [(&str, &[&str], &str); 5] = [
+const DERIVED: [(&str, &[&str], &str); 8] = [
     ("clamp", &["x", "low", "high"], "min(max(x, low), high)"),
     ("relu", &["x"], "max(x, 0)"),
     ("sigmoid", &["x"], "1 / (1 + exp(-x))"),
     ("silu", &["x"], "x * sigmoid(x)"),
     ("gelu", &["x"], "0.5 * x * (1 + erf(x * 0.70710678))"),
+    ("gelu_tanh", &["x"], "0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * x * x * x)))"),
+    ("hardswish", &["x"], "x * clamp(x + 3, 0, 6) / 6"),
+    ("leaky_relu", &["x", "slope"], "if x < 0 { x * slope } else { x }"),
 ];
 
 /// The position of a node.

@@ -1,6 +1,6 @@
 //! The device memory of one check: all buffers in one allocation, between guard bands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use tileconv_check::element::POISON;
@@ -38,7 +38,9 @@ impl Arena {
             end = start + problem.bytes(operand);
             (operand, start..end)
         };
-        let places: Vec<_> = problem.operands().map(place).collect();
+        // The tensors lie in the order of their keys, in which the guards are checked.
+        let places: Vec<_> =
+            BTreeSet::from_iter(problem.operands()).into_iter().map(place).collect();
         let start = after_guard(end);
         let memory = device.allocate(start + workspace + GUARD)?;
         memory.fill(POISON)?;

@@ -37,8 +37,8 @@ pub enum BindingError {
     #[error("a {0} is bound, but the problem has none; add it to the problem or leave it out")]
     Unused(Operand),
     #[error(
-        "alpha, beta, `bias` and `residual` belong to the standard epilogue, but the problem has \
-         `{0}`; declare them as its inputs, and bind those with `Problem::operand_named`"
+        "alpha, beta and terms such as `bias` belong to the standard epilogue, but the problem \
+         has `{0}`; declare them as its inputs, and bind those with `Problem::operand_named`"
     )]
     NotStandard(DeclaredEpilogue),
     #[error("the buffer for {operand} holds {found}, but the problem is in {needed}; convert it")]

@@ -96,14 +96,24 @@ impl<'a> Bindings<'a> {
         self
     }
 
+    /// Sets the scale of each channel.
+    pub fn scale(self, scale: &'a Buffer) -> Self {
+        self.buffer(Operand::Scale, scale)
+    }
+
     /// Sets the bias.
     pub fn bias(self, bias: &'a Buffer) -> Self {
         self.buffer(Operand::Bias, bias)
     }
 
-    /// Sets the residual, which may be y itself.
+    /// Sets the residual, which may be the output itself.
     pub fn residual(self, residual: &'a Buffer) -> Self {
         self.buffer(Operand::Residual, residual)
+    }
+
+    /// Sets the argument of the activation, which forward writes and backward-data reads.
+    pub fn pre_activation(self, pre_activation: &'a Buffer) -> Self {
+        self.buffer(Operand::PreActivation, pre_activation)
     }
 
     /// Sets the workspace, whose contents do not matter and are overwritten.
@@ -135,9 +145,9 @@ impl<'a> Bindings<'a> {
             same_device("the stream", stream.device(), device)?;
         }
         let standard = &self.buffers.0[..Operand::VARIANTS.len()];
-        let has_terms = || [Operand::Bias, Operand::Residual].map(|o| self.buffers[o].is_some());
+        let has_terms = || Operand::TERMS.iter().any(|&term| self.buffers[term].is_some());
         if let Some(epilogue) = plan.problem().epilogue()
-            && (self.alpha != 1.0 || self.beta != 0.0 || has_terms().contains(&true))
+            && (self.alpha != 1.0 || self.beta != 0.0 || has_terms())
         {
             return Err(BindingError::NotStandard(epilogue));
         }
@@ -212,8 +222,12 @@ fn check_overlaps(
         let range = place(row);
         for other in table.iter().filter(|other| other.index != row.index) {
             let theirs = place(other);
-            // The residual may be exactly y: each element is read by the lane that writes it.
-            let is_in_place = || other.operand == Operand::Residual && theirs == range;
+            // The residual may be exactly the output: each element is read by the lane that writes it.
+            let is_in_place = || {
+                other.operand == Operand::Residual
+                    && row.operand != Operand::PreActivation
+                    && theirs == range
+            };
             if meet(&range, &theirs) && !is_in_place() {
                 return Err(BindingError::Overlap { written: role(row), other: role(other) });
             }

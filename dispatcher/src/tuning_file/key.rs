@@ -10,8 +10,8 @@ use crate::model::conv::Axis;
 use crate::model::epilogue::STANDARD;
 use crate::{Activation, DType, Layout, Math, Op, Operand, Problem};
 
-/// One fact about a device or a problem. Together they tell any two apart. A new key goes at the
-/// end, with a [default](Key::default_fact).
+/// One fact about a device or a problem. Together they tell apart any two that differ in speed.
+/// A new key goes at the end, with a [default](Key::default_fact).
 #[derive(
     Clone, Copy, Debug, PartialEq, PartialOrd, strum::Display, IntoStaticStr, VariantArray,
 )]
@@ -39,6 +39,11 @@ pub(super) enum Key {
     Residual,
     Activation,
     Epilogue,
+    Scale,
+    ResidualAfter,
+    PreActivation,
+    PostAffine,
+    Derivative,
 }
 
 /// A fact, or a pattern for one.
@@ -109,6 +114,11 @@ pub(super) fn problem_facts(problem: &Problem) -> ProblemFacts {
         Value::Flag(conv.epilogue.residual),
         Value::text(conv.epilogue.activation),
         Value::text(problem.epilogue().map_or(STANDARD, |epilogue| epilogue.name())),
+        Value::Flag(conv.epilogue.scale),
+        Value::Flag(conv.epilogue.residual_after),
+        Value::Flag(conv.epilogue.pre_activation),
+        Value::Flag(conv.epilogue.post_affine),
+        Value::text(conv.epilogue.derivative),
     ]
 }
 
@@ -123,8 +133,14 @@ impl Key {
         match self {
             Self::Math => Some(Value::text(Math::Exact)),
             Self::Groups => Some(Value::Number(1)),
-            Self::Transposed | Self::Bias | Self::Residual => Some(Value::Flag(false)),
-            Self::Activation => Some(Value::text(Activation::Identity)),
+            Self::Transposed
+            | Self::Bias
+            | Self::Residual
+            | Self::Scale
+            | Self::ResidualAfter
+            | Self::PreActivation
+            | Self::PostAffine => Some(Value::Flag(false)),
+            Self::Activation | Self::Derivative => Some(Value::text(Activation::Identity)),
             Self::Epilogue => Some(Value::text(STANDARD)),
             Self::Device | Self::Arch | Self::Units | Self::Op | Self::Dtype | Self::Layout => None,
             Self::X | Self::W | Self::Y | Self::Stride | Self::Dilation | Self::Padding => None,
@@ -146,14 +162,18 @@ impl Key {
             Self::Dtype => return word::<DType>(value),
             Self::Math => return word::<Math>(value),
             Self::Layout => return word::<Layout>(value),
-            Self::Activation => return word::<Activation>(value),
+            Self::Activation | Self::Derivative => return word::<Activation>(value),
             Self::Device | Self::Arch | Self::Epilogue => {
                 (value.as_str().map(Value::text), "a name in quotes")
             }
             Self::Units | Self::Groups => (number(value), "a whole number"),
-            Self::Transposed | Self::Bias | Self::Residual => {
-                (value.as_bool().map(Value::Flag), "true or false")
-            }
+            Self::Transposed
+            | Self::Bias
+            | Self::Residual
+            | Self::Scale
+            | Self::ResidualAfter
+            | Self::PreActivation
+            | Self::PostAffine => (value.as_bool().map(Value::Flag), "true or false"),
             Self::Stride | Self::Dilation | Self::Padding => {
                 (numbers(value, 1), "a list of 1 to 3 whole numbers, such as [1, \"*\"]")
             }

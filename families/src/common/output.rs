@@ -14,15 +14,26 @@ kernel_struct! {
         data: Late<Pointer>,
         /// The partial sums of split-K, or null.
         partials: Late<Pointer>,
+        /// The standard epilogue's operands. Each is null if its term is off.
+        scale: Late<Pointer>,
         bias: Late<Pointer>,
         residual: Late<Pointer>,
+        pre_activation: Late<Pointer>,
+        post_scale: Late<Pointer>,
+        post_bias: Late<Pointer>,
         strides: [i64; 5],
         elements: i64,
         alpha: Late<f32>,
         beta: Late<f32>,
+        negative_slope: f32,
         activation: u32,
-        /// Whether there is a bias, a residual or an activation.
+        derivative: u32,
+        fp32_parameters: u32,
+        residual_after: u32,
+        /// Whether any term is on, besides alpha and beta.
         fused: u32,
+        /// Whether all terms that are on, besides beta, belong to the early epilogue.
+        is_early: u32,
     }
 }
 
@@ -30,21 +41,30 @@ impl Output {
     /// Results go through the epilogue to the caller's buffer.
     pub fn direct(conv: &Conv) -> Self {
         let (view, epilogue) = (conv.output(), conv.epilogue);
-        let optional = |wanted, operand| match wanted {
+        let optional = |operand| match epilogue.operands().any(|own| own == operand) {
             true => Late::From(Source::Buffer(operand)),
             false => NULL,
         };
         Self {
             data: buffer(view),
             partials: NULL,
-            bias: optional(epilogue.bias, Operand::Bias),
-            residual: optional(epilogue.residual, Operand::Residual),
+            scale: optional(Operand::Scale),
+            bias: optional(Operand::Bias),
+            residual: optional(Operand::Residual),
+            pre_activation: optional(Operand::PreActivation),
+            post_scale: optional(Operand::PostScale),
+            post_bias: optional(Operand::PostBias),
             strides: view.strides.map(|stride| stride as i64),
             elements: view.elements() as i64,
             alpha: Late::From(Source::Alpha),
             beta: Late::From(Source::Beta),
+            negative_slope: epilogue.slope(),
             activation: epilogue.activation as u32,
+            derivative: epilogue.derivative as u32,
+            fp32_parameters: epilogue.fp32_parameters.into(),
+            residual_after: epilogue.residual_after.into(),
             fused: (epilogue != Epilogue::default()).into(),
+            is_early: epilogue.is_early().into(),
         }
     }
 }

@@ -50,6 +50,7 @@ pub struct InstanceConstants {
 pub struct Work {
     pub(crate) products: Products,
     /// The times of a plain copy for the bytes that are read, and for those that are written.
+    /// The epilogue's tensors move with the output, so they count as written.
     pub(crate) read_us: f64,
     pub(crate) written_us: f64,
     /// The time of a plain copy for the output in fp32.
@@ -68,7 +69,8 @@ impl Work {
         Self {
             products,
             read_us: (first.elements() + second.elements()) as f64 * element_us,
-            written_us: conv.output().elements() as f64 * element_us,
+            written_us: conv.output().elements() as f64 * element_us
+                + arch.memory_us(conv.epilogue_bytes() as f64),
             partials_us: arch.memory_us(conv.output().elements() as f64 * 4.0),
             byte_us: arch.memory_us(1.0),
             clock_us,

@@ -1,6 +1,7 @@
-//! Declared epilogues, after `tileconv-codegen` has parsed them.
+//! Epilogues: the standard one, and declared ones after `tileconv-codegen` has parsed them.
 
 mod node;
+mod standard;
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub use node::{Node, Primitive, Type};
 use serde::{Deserialize, Serialize};
+pub use standard::Epilogue;
 
 use crate::hash::Fnv;
 use crate::vocabulary::words;

@@ -126,19 +126,65 @@ impl ProblemBuilder {
         self
     }
 
+    /// Multiplies the convolution by one value for each channel of y.
+    pub fn scale(self) -> Self {
+        Self { epilogue: Epilogue { scale: true, ..self.epilogue }, ..self }
+    }
+
     /// Adds one value for each channel of y.
     pub fn bias(self) -> Self {
         Self { epilogue: Epilogue { bias: true, ..self.epilogue }, ..self }
     }
 
-    /// Adds a tensor that lies like y.
-    pub fn residual(self) -> Self {
-        Self { epilogue: Epilogue { residual: true, ..self.epilogue }, ..self }
+    /// Makes the scale and the bias fp32, whatever the type of the other tensors.
+    pub fn fp32_parameters(self) -> Self {
+        Self { epilogue: Epilogue { fp32_parameters: true, ..self.epilogue }, ..self }
     }
 
-    /// Applies a function to y last.
+    /// Adds a tensor that lies like the output, before the activation or its derivative.
+    pub fn residual(self) -> Self {
+        Self {
+            epilogue: Epilogue { residual: true, residual_after: false, ..self.epilogue },
+            ..self
+        }
+    }
+
+    /// Adds the residual last, and not before the activation or its derivative.
+    pub fn residual_after(self) -> Self {
+        Self {
+            epilogue: Epilogue { residual: true, residual_after: true, ..self.epilogue },
+            ..self
+        }
+    }
+
+    /// Applies a function to y.
     pub fn activation(self, activation: Activation) -> Self {
         Self { epilogue: Epilogue { activation, ..self.epilogue }, ..self }
+    }
+
+    /// Sets the slope of [`Activation::LeakyRelu`] below zero, which is 0.01 by default.
+    pub fn negative_slope(self, slope: f32) -> Self {
+        Self {
+            epilogue: Epilogue { negative_slope: Some(slope.to_bits()), ..self.epilogue },
+            ..self
+        }
+    }
+
+    /// Also stores the argument of the activation, in [`Operand::PreActivation`].
+    pub fn pre_activation(self) -> Self {
+        Self { epilogue: Epilogue { pre_activation: true, ..self.epilogue }, ..self }
+    }
+
+    /// Follows the activation with [`Operand::PostScale`] and [`Operand::PostBias`], as a batch norm
+    /// there needs.
+    pub fn post_affine(self) -> Self {
+        Self { epilogue: Epilogue { post_affine: true, ..self.epilogue }, ..self }
+    }
+
+    /// Multiplies dx by the derivative of the activation that made x. Backward-data then reads that
+    /// activation's argument from [`Operand::PreActivation`].
+    pub fn activation_derivative(self, derivative: Activation) -> Self {
+        Self { epilogue: Epilogue { derivative, ..self.epilogue }, ..self }
     }
 
     /// Computes y, or dx, with a declared epilogue in place of the standard one. A dispatcher finds

@@ -38,8 +38,15 @@ pub enum ProblemError {
     OutputPaddingNotTransposed,
     #[error("{0} is written, but its strides make it overlap itself")]
     OutputOverlapsItself(Operand),
-    #[error("bias, residual and activation are fused into forward only, not {0}")]
+    #[error(
+        "scale, bias, residual and activation are fused into forward only, not {0}; bwd_data takes \
+         an activation's derivative, and with that a residual"
+    )]
     EpilogueNotForward(Op),
+    #[error("an activation's derivative is fused into bwd_data only, not {0}")]
+    DerivativeNotBwdData(Op),
+    #[error("the negative slope must be finite, and needs the activation leaky_relu")]
+    NegativeSlope,
     #[error("the epilogue `{0}` can follow forward and bwd_data, but not bwd_weight")]
     EpilogueOnWeights(DeclaredEpilogue),
     #[error(

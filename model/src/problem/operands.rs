@@ -97,9 +97,7 @@ impl Problem {
             Operand::X => ("x", "dx", ShapeKind::Input),
             Operand::W => ("w", "dw", ShapeKind::Filter),
             Operand::Y => ("dy", "y", ShapeKind::Output),
-            Operand::Bias => ("bias", "bias", ShapeKind::Channel),
-            Operand::Residual => ("residual", "residual", ShapeKind::Output),
-            Operand::Declared(declared) => return self.declared_operand(declared),
+            _ => return self.epilogue_operand(operand),
         };
         let (name, access) = match operand == self.op.output() {
             true => (name_if_written, Access::Written),
@@ -108,8 +106,7 @@ impl Problem {
         OperandInfo { operand, name, access, shape, dtype: self.conv.dtype }
     }
 
-    fn declared_operand(&self, declared: DeclaredOperand) -> OperandInfo {
-        let operand = Operand::Declared(declared);
+    fn epilogue_operand(&self, operand: Operand) -> OperandInfo {
         let (access, kind, dtype) = self.conv.epilogue.describe(operand);
         let shape = match kind {
             InputKind::Scalar => ShapeKind::Scalar,
@@ -165,18 +162,20 @@ impl Problem {
 }
 
 impl Epilogue {
-    /// The epilogue's operands, besides the output.
-    pub fn operands(self) -> impl Iterator<Item = Operand> {
-        let terms =
-            [self.bias.then_some(Operand::Bias), self.residual.then_some(Operand::Residual)];
-        terms.into_iter().flatten().chain(self.declared.into_iter().flat_map(|e| e.operands()))
-    }
-
     /// How one of the [operands](Self::operands) is used, its kind, and the type that it states.
     pub fn describe(self, operand: Operand) -> (Access, InputKind, Option<DType>) {
         let position = match operand {
             Operand::Declared(declared) => declared.position(),
-            Operand::Bias => return (Access::Read, InputKind::Channel, None),
+            Operand::Scale | Operand::Bias => {
+                let dtype = self.fp32_parameters.then_some(DType::Fp32);
+                return (Access::Read, InputKind::Channel, dtype);
+            }
+            Operand::PostScale | Operand::PostBias => {
+                return (Access::Read, InputKind::Channel, Some(DType::Fp32));
+            }
+            Operand::PreActivation if self.pre_activation => {
+                return (Access::Written, InputKind::Tensor, None);
+            }
             _ => return (Access::Read, InputKind::Tensor, None),
         };
         let owner = self.declared.filter(|owner| owner.operands().nth(position) == Some(operand));

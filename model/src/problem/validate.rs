@@ -3,7 +3,7 @@
 use super::builder::Placement;
 use super::{Problem, ProblemBuilder, ProblemError};
 use crate::conv::{Axis, Epilogue, View};
-use crate::{Conv, DType, Layout, Math, Op, Operand};
+use crate::{Activation, Conv, DType, Layout, Math, Op, Operand};
 
 const AXIS_NAMES: [&str; 3] = ["depth", "height", "width"];
 
@@ -38,7 +38,7 @@ impl ProblemBuilder {
             x,
             w: self.view(Operand::W, w_shape)?,
             y,
-            epilogue: self.epilogue,
+            epilogue: self.simplified_epilogue(),
             alignment: Conv::FULL_ALIGNMENT,
         };
         if conv.output().overlaps_itself() {
@@ -57,10 +57,18 @@ impl ProblemBuilder {
             (Some(declared), Op::BwdWeight) => {
                 return Err(ProblemError::EpilogueOnWeights(declared));
             }
-            _ if has_terms && op != Op::Forward => {
+            _ if self.epilogue.has_derivative() && op != Op::BwdData => {
+                return Err(ProblemError::DerivativeNotBwdData(op));
+            }
+            _ if self.epilogue.in_direction(op) != self.epilogue => {
                 return Err(ProblemError::EpilogueNotForward(op));
             }
             _ => {}
+        }
+        let Epilogue { activation, derivative, negative_slope, .. } = self.epilogue;
+        let is_leaky = [activation, derivative].contains(&Activation::LeakyRelu);
+        if negative_slope.is_some() && !(is_leaky && self.epilogue.slope().is_finite()) {
+            return Err(ProblemError::NegativeSlope);
         }
         if !self.transposed && self.output_padding.iter().flatten().any(|&pad| pad != 0) {
             return Err(ProblemError::OutputPaddingNotTransposed);
@@ -69,6 +77,13 @@ impl ProblemBuilder {
             Some(&operand) => Err(ProblemError::FixedLayout(operand)),
             None => Ok(()),
         }
+    }
+
+    /// Drops a request for fp32 parameters that has no effect, so that equal problems compare equal.
+    fn simplified_epilogue(&self) -> Epilogue {
+        let Epilogue { scale, bias, fp32_parameters, .. } = self.epilogue;
+        let fp32_parameters = fp32_parameters && (scale || bias) && self.dtype != DType::Fp32;
+        Epilogue { fp32_parameters, ..self.epilogue }
     }
 
     fn y_channels(&self, x_shape: [u64; 5], w_shape: [u64; 5]) -> Result<u64, ProblemError> {

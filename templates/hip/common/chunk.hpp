@@ -8,12 +8,25 @@
 
 namespace tileconv {
 
-template <class T>
-TC_DEVICE Chunk<T> repeated(T value) {
-  Chunk<T> chunk = {};
+// Rounds kCount values to T.
+template <class T, int kCount>
+TC_DEVICE auto round_run(const f32* values) {
+  Pack<T, kCount + kCount % 2> rounded = {};
   TC_UNROLL
-  for (int i = 0; i < kChunk<T>; ++i) chunk.put(i, value);
-  return chunk;
+  for (int i = 0; i < kCount; i += kChunk<T> / 4) {
+    if constexpr (kSame<T, f32>) {
+      rounded.put(i, values[i]);
+    } else {
+      rounded.words[i / 2] = pack_pair<T>(values[i], i + 1 < kCount ? values[i + 1] : 0);
+    }
+  }
+  return rounded;
+}
+
+// Rounds values that have been through the epilogue, and stores them in one aligned access.
+template <int kCount, class T>
+TC_DEVICE void store_run(T* to, const f32 (&values)[kCount]) {
+  round_run<T, kCount>(values).template write<kCount>(0, to);
 }
 
 template <int kRun, class T>

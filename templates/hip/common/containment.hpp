@@ -10,28 +10,10 @@
 //   infinite ones. An output is infinite if the two agree, and NaN if they do not.
 #pragma once
 
+#include "common/registers.hpp"
 #include "isa/non_finite.hpp"
 
 namespace tileconv {
-
-template <class Value>
-TC_DEVICE void swap(Value& a, Value& b) {
-  const Value spare = a;
-  a = b, b = spare;
-}
-template <class Value, int kCount>
-TC_DEVICE void swap(Value (&a)[kCount], Value (&b)[kCount]) {
-  TC_UNROLL
-  for (int i = 0; i < kCount; ++i) swap(a[i], b[i]);
-}
-
-// Moves each value one place forward, and the first to the end. A loop that works on the first
-// value and then rotates needs no unrolling to keep the array in registers.
-template <class Value, int kCount>
-TC_DEVICE void rotate(Value (&values)[kCount]) {
-  TC_UNROLL
-  for (int i = 1; i < kCount; ++i) swap(values[i - 1], values[i]);
-}
 
 template <class T, int kCount, class Function>
 TC_DEVICE Pack<T, kCount> map_words(Pack<T, kCount> pack, Function function) {

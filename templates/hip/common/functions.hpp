@@ -6,19 +6,26 @@ namespace tileconv {
 
 constexpr f32 kLog2E = 1.44269504f;
 
-// The normal distribution's mass above |value|, within 1e-7 (Abramowitz and Stegun, 7.1.26).
+// The normal distribution's mass above |value|: 2 to the power of a polynomial, which is a minimax
+// fit of the mass. The fit is within 1e-8 if kPrecise, and else within 3e-7.
+template <bool kPrecise>
 TC_DEVICE f32 normal_tail(f32 value) {
-  const f32 x = (value < 0 ? -value : value) * 0.707106781f;
-  const f32 t = reciprocal(1 + 0.3275911f * x);
-  const f32 series =
-      0.254829592f +
-      t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-  return 0.5f * t * series * exp2(-x * x * kLog2E);
+  const f32 x = magnitude(value);
+  const auto tail = [x](f32 sum, auto... lower) {
+    ((sum = sum * x + lower), ...);
+    return exp2(sum * x - 1);
+  };
+  if constexpr (kPrecise) {
+    return tail(-2.83505475e-6f, 3.93791144e-5f, -1.86185828e-4f, -1.36925411e-4f, 7.06340877e-3f,
+                -0.0524961723f, -0.459208198f, -1.15110521f);
+  } else {
+    return tail(-5.20458336e-4f, 7.39750984e-3f, -0.0525612362f, -0.459254683f, -1.15109136f);
+  }
 }
 
 namespace functions {
 
-TC_DEVICE f32 abs(f32 x) { return bit_cast<f32>(bit_cast<u32>(x) & 0x7fffffff); }
+TC_DEVICE f32 abs(f32 x) { return magnitude(x); }
 TC_DEVICE f32 min(f32 a, f32 b) { return is_nan(a) || a < b ? a : b; }
 TC_DEVICE f32 max(f32 a, f32 b) { return is_nan(a) || a > b ? a : b; }
 TC_DEVICE f32 exp(f32 x) { return exp2(x * kLog2E); }
@@ -66,8 +73,8 @@ TC_DEVICE f32 tanh(f32 x) {
 }
 
 TC_DEVICE f32 erf(f32 x) {
-  const f32 magnitude = 1 - 2 * normal_tail(x * 1.41421356f);
-  return x < 0 ? -magnitude : magnitude;
+  const f32 positive = 1 - 2 * normal_tail<true>(x * 1.41421356f);
+  return x < 0 ? -positive : positive;
 }
 
 }  // namespace functions

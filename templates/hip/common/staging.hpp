@@ -31,7 +31,7 @@ struct Staging {
 
   // Reads kCount (1, 4 or 8) columns of a row. `column` is a multiple of kCount.
   template <int kCount>
-  TC_DEVICE void read(int row, int column, f32 (&values)[kCount]) const {
+  TC_DEVICE void read(int row, int column, f32* values) const {
     constexpr int kRun = least(kCount, 4);
     TC_UNROLL
     for (int first = 0; first < kCount; first += kRun) {

@@ -40,33 +40,29 @@ TC_DEVICE void add_pass(const DirectArguments& args, const Grid& taps, const Win
   }
 }
 
-// Applies the epilogue to a patch, four accumulators at a time.
+// Takes a patch through the late epilogue to memory, four accumulators at a time.
 template <class Config>
-TC_DEVICE void finish_patch(const Output& output, const Grid& patch, int channel,
-                            Patch<Config>& acc) {
-  using T = typename Config::T;
-  constexpr int kCount = Config::kRows * Config::kColumns, kRun = kChunk<f32>;
-  TC_UNROLL
-  for (int first = 0; first < kCount; first += kRun) {
-    f32 values[kRun];
-    const auto each = [&](auto visit) {
-      TC_UNROLL
-      for (int i = 0; i < kRun; ++i) {
-        visit(i, (first + i) / Config::kColumns, (first + i) % Config::kColumns);
-      }
-    };
-    each([&](int i, int r, int c) { values[i] = acc[r][c]; });
-    const auto locate = [&](int i) {
-      const int r = (first + i) / Config::kColumns, c = (first + i) % Config::kColumns;
-      return OutputStep{patch.has(r, c), r * patch.row_pitch + i64(c) * patch.column_pitch, 0};
-    };
-    finish<T>(output, patch.corner, channel, values, locate, [&](const T* start, bool is_bias) {
-      if (is_bias) return repeated(*start);
-      Chunk<T> chunk = {};
-      each([&](int i, int r, int c) { chunk.put(i, patch.read(start, r, c)); });
-      return chunk;
+TC_DEVICE void store_patch_late(const Output& output, const Grid& patch, int channel,
+                                const Patch<Config>& acc) {
+  constexpr int kAtOnce = 4, kSteps = Config::kRows * Config::kColumns / kAtOnce;
+  TC_NO_UNROLL
+  for (u32 step = 0; step < kSteps; ++step) {
+    Scattered<typename Config::T, kAtOnce> runs;
+    TC_UNROLL
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      const int r = (step * kAtOnce + i) / Config::kColumns,
+                c = (step * kAtOnce + i) % Config::kColumns;
+      runs.runs[i] = {patch.corner + r * patch.row_pitch + i64(c) * patch.column_pitch, channel,
+                      patch.has(r, c)};
+    }
+    store_late<Config>(output, runs, [&](f32(&values)[kAtOnce]) {
+      with_constant<kSteps>(step, [&](int own) {
+        TC_UNROLL
+        for (int i = 0, index = own * kAtOnce; i < kAtOnce; ++i, ++index) {
+          values[i] = acc[index / Config::kColumns][index % Config::kColumns];
+        }
+      });
     });
-    each([&](int i, int r, int c) { acc[r][c] = values[i]; });
   }
 }
 
@@ -115,13 +111,23 @@ TC_DEVICE void convolve(const DirectArguments& arguments) {
   }
 
   const Grid patch = patch_grid(axes, args.output.strides, image, channel, output);
-  if (!is_plain(args.output)) finish_patch<Config>(args.output, patch, channel, acc);
+  if (!is_plain(args.output)) {
+    const auto for_each = [&](auto visit) {
+      TC_UNROLL
+      for (int i = 0; i < Config::kRows * Config::kColumns; ++i) {
+        visit(acc[i / Config::kColumns][i % Config::kColumns]);
+      }
+    };
+    const Affine affine = channel_affine<Config>(args.output, channel, true);
+    for_each([&](f32& each) { each = affine(each); });
+    if (!ends_early(args.output)) return store_patch_late<Config>(args.output, patch, channel, acc);
+    clamp_early(args.output, for_each);
+  }
   T* const start = static_cast<T*>(args.output.data) + patch.corner;
   TC_UNROLL
   for (int i = 0; i < Config::kRows * Config::kColumns; ++i) {
     const int r = i / Config::kColumns, c = i % Config::kColumns;
-    const f32 value[kChunk<T>] = {acc[r][c]};
-    patch.write(start, r, c, round_chunk<T>(value).get(0));
+    patch.write(start, r, c, round_run<T, 1>(&acc[r][c]).get(0));
   }
 }
 

@@ -86,7 +86,7 @@ TC_DEVICE void wgrad(const DirectArguments& arguments) {
     if (args.splits > 1) {
       partial_sums(args.output, split)[offset] = total;
     } else {
-      store_element<typename Config::T>(args.output, offset, channel, total);
+      store_element<Config>(args.output, offset, channel, total);
     }
   }
 }

@@ -38,17 +38,18 @@ TC_DEVICE void store_outputs(const Product<Config>& product, Line row, Line colu
   const Output& output = product.args.output;
   const i64 offset = row.offset + column.offset;
   if constexpr (kTransposed) {
-    store_pixels<T>(output, offset, column.channel, values);
+    using Pixels = Runs<T, Along::kPixels, kCount>;
+    store_results<Config>(output, Pixels{{{offset, column.channel, kCount}}}, values);
   } else if (output.partials != nullptr) {
     Pack<f32, kCount> acc;
     TC_UNROLL
     for (int i = 0; i < kCount; ++i) acc.put(i, values[i]);
     *reinterpret_cast<decltype(acc)*>(partial_sums(output, product.split) + offset) = acc;
   } else if constexpr (kCount == 1) {
-    store_element<T>(output, offset, column.channel, values[0]);
+    store_element<Config>(output, offset, column.channel, values[0]);
   } else {
-    store_channels<T>(output, offset, column.channel, values, column.remaining,
-                      product.args.output_vector);
+    const Run run = {offset, column.channel, column.remaining};
+    store_results<Config>(output, ChannelRuns<T>{{run}, product.args.output_vector}, values);
   }
 }
 
@@ -60,7 +61,8 @@ template <class Config, bool kTransposed, int kCount>
 TC_DEVICE void read_staged(u32 row, u32 column, f32 (&values)[kCount]) {
   const auto read = [&](u32 staged_row, f32(&to)[kCount]) {
     const BandStaging<Config, kTransposed> staging{0};
-    kTransposed ? staging.read(column, staged_row, to) : staging.read(staged_row, column, to);
+    staging.template read<kCount>(kTransposed ? column : staged_row,
+                                  kTransposed ? staged_row : column, to);
   };
   read(row, values);
   TC_UNROLL

@@ -41,6 +41,26 @@ TC_DEVICE f32 clamp(f32 value, f32 low, f32 high) {
 #endif
 }
 
+// The nearest value from 0 to 1, which costs NVIDIA no instruction. NaN may become any of them.
+TC_DEVICE f32 saturate(f32 value) {
+#if defined(__NVCC__)
+  asm("cvt.sat.f32.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return clamp(value, 0, 1);
+#endif
+}
+
+// The absolute value, in the form that becomes a modifier of the instruction that uses it.
+TC_DEVICE f32 magnitude(f32 value) {
+#if defined(__NVCC__)
+  asm("abs.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return __builtin_fabsf(value);
+#endif
+}
+
 // Makes nvcc form a pointer to global memory here and now, rather than again in each access.
 template <class T>
 TC_DEVICE T* settled(T* pointer) {

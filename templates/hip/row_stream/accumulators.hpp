@@ -21,27 +21,31 @@ struct AccumulatorRing {
   };
 
   Entry entries[kRing] = {};
-  f32 biases[kColumns][Mma::kAccRun];
+  // The early epilogue of each of the lane's channels.
+  Affine affine[kColumns * Mma::kAccRun];
 
   // Ageing costs nothing: it only gives the first multiplies another destination.
   TC_DEVICE void age() { push_front(entries, {}); }
 
-  TC_DEVICE void load_biases(const RowStreamArguments& args, const Wave<Config>& wave) {
+  TC_DEVICE void take_affine(const RowStreamArguments& args, const Wave<Config>& wave) {
+    Scattered<typename Config::T, kColumns * Mma::kAccRun> channels;
     TC_UNROLL
-    for (int index = 0; index < kColumns * Mma::kAccRun; ++index) {
+    for (int index = 0; index < channels.kCount; ++index) {
       const int j = index / Mma::kAccRun, e = index % Mma::kAccRun;
       const OutputChannel<Config> own(args,
                                       wave.channel + j * Mma::kN + Mma::d(lane_index(), e).column);
-      biases[j][e] =
-          EarlyEpilogue{args.output}.bias<typename Config::T>(own.channel, own.inputs > 0);
+      channels.runs[index] = {0, own.channel, own.inputs > 0};
     }
+    load_affine<Config>(args.output, channels, affine);
   }
 
-  TC_DEVICE void finish_oldest(const EarlyEpilogue& epilogue) {
+  // Takes the oldest entry through the channels' `Affine`, and then through `last`.
+  template <class Last>
+  TC_DEVICE void finish_oldest(Last last) {
     for_each_oldest([&](int, int j, Accumulator<Mma>& acc) {
       TC_UNROLL
       for (int e = 0; e < Mma::kD; ++e) {
-        acc.values[e] = epilogue.finished(acc.values[e], biases[j][e % Mma::kAccRun]);
+        acc.values[e] = last(affine[j * Mma::kAccRun + e % Mma::kAccRun](acc.values[e]));
       }
     });
   }

@@ -124,17 +124,22 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
         ring, add, [](auto& acc, auto wave, int to) { acc.stage_oldest(wave, Rounded{to}); },
         [&](int from, int row) { drain.store(Rounded{from}, row); });
   } else {
-    const EarlyEpilogue early{args.output};
-    stream.each_slice([&](auto& slice, auto wave) { slice.ring.load_biases(reread(args), wave); });
+    const Output& output = args.output;
+    stream.each_slice([&](auto& slice, auto wave) { slice.ring.take_affine(reread(args), wave); });
     stream.run(
         ring, add,
         [&](auto& acc, auto wave, int to) {
-          if (!early.suffices()) return acc.stage_oldest(wave, Exact{to});
-          if (!Config::kScalar || early.applies()) acc.finish_oldest(early);
+          if (!ends_early(output)) {
+            acc.finish_oldest([](f32 value) { return value; });
+            return acc.stage_oldest(wave, Exact{to});
+          }
+          if (!Config::kScalar || !is_plain(output)) acc.finish_oldest(early_clamp(output));
           acc.stage_oldest(wave, Rounded{to});
         },
         [&](int from, int row) {
-          early.suffices() ? drain.store(Rounded{from}, row) : drain.store(Exact{from}, row);
+          if (ends_early(output)) return drain.store(Rounded{from}, row);
+          if (reads_tensors(output)) drain.prefetch(row, strip.rows);
+          drain.store(Exact{from}, row);
         });
   }
   if (args.has_structural_zeros && any_in_block<Config::kThreads>(drain.suspects.last >= 0)) {

@@ -64,39 +64,80 @@ struct Drain {
     cursor.advance(args.outputs);
   }
 
-  // Stores a row of fp32 accumulators through the whole epilogue. If that reads the output, the
-  // chunks from the first suspect on are left as they are, for the redo.
+  // Asks L2 for what the epilogue will read a few rows after `row`, in a strip of `rows`.
+  TC_DEVICE void prefetch(int row, int rows) const {
+    constexpr int kAhead = 2;
+    if (!within(row + kAhead, rows)) return;
+    RowCursor ahead = cursor;
+    TC_UNROLL
+    for (int i = 0; i < kAhead; ++i) ahead.advance(args.outputs);
+    // Neighbours in a plane share their sectors, so each asks for another of the chunk's channels.
+    const int own = Share::kPlanar ? thread_index() % kChunk<T> : 0;
+    TC_UNROLL
+    for (int pass = 0; pass < Share::kPasses; ++pass) {
+      if (!ahead.reaches(args.outputs, share.heights[pass]) || own >= share.counts[pass]) continue;
+      prefetch_inputs<Config>(args.output, offset(ahead, share.offsets[pass]) + i64(own) * pitch());
+    }
+  }
+
+  // Stores a row in fp32 through the late epilogue. If that reads the output, the chunks from the
+  // first suspect on are left as they are, for the redo.
   TC_DEVICE void store(const Exact& staging, int row) {
-    const bool in_place = args.has_structural_zeros &&
-                          (args.output.beta != 0 || args.output.residual == args.output.data);
-    store_wanted(staging, row, [&](const f32(&values)[kChunk<T>], int item) {
+    const bool in_place = args.has_structural_zeros && reads_output(args.output);
+    for_each_chunk(row, [&](ChannelRuns<T>& chunk, int pass, int item) {
+      LateEpilogue<Config, ChannelRuns<T>> late(args.output, chunk);
+      f32 values[kChunk<T>];
+      read(staging, pass, values);
       inspect(true, [&](int i) { return values[i]; }, item);
       const bool waits = in_place && suspects.first != Suspects::kNone;
       suspects.note(waits, item);
-      return !waits;
+      if (waits) return;
+      late.apply(values);
+      chunk.store(args.output.data, values);
     });
   }
 
-  // Stores the chunks of a row of accumulators for which `is_wanted(values, number of the chunk)`.
+  // Stores the chunks of a row of bare accumulators for which `is_wanted(values, number of the
+  // chunk)`. An epilogue takes them an element at a time, which keeps its code small.
   template <class IsWanted>
   TC_DEVICE void store_wanted(const Exact& staging, int row, IsWanted is_wanted) {
+    for_each_chunk(row, [&](ChannelRuns<T>& chunk, int pass, int item) {
+      f32 values[kChunk<T>];
+      read(staging, pass, values);
+      if (!is_wanted(values, item)) return;
+      if (is_plain(args.output)) return chunk.store(args.output.data, values);
+      const auto [first, channel, count] = chunk.runs[0];
+      TC_NO_UNROLL
+      for (int i = 0; i < least(count, kChunk<T>); ++i, rotate(values)) {
+        store_element<Config>(args.output, first + i64(i) * pitch(), channel + i, values[0]);
+      }
+    });
+  }
+
+  // Calls `visit(chunk, pass, number of the chunk)` for the thread's chunks of the next row.
+  template <class Visit>
+  TC_DEVICE void for_each_chunk(int row, Visit visit) {
     TC_NO_UNROLL
     for (int pass = 0; pass < Share::kPasses && row >= 0; ++pass) {
       if (!cursor.reaches(args.outputs, pick(share.heights, pass))) continue;
-      f32 values[kChunk<T>];
-      staging.read(staged_pixel(pass), staged_chunk(pass) * kChunk<T>, values);
-      if (!is_wanted(values, row * Share::kPasses + pass)) continue;
-      const T* to = reinterpret_cast<T*>(cursor.pointer + pick(share.offsets, pass));
-      const i64 offset = to - static_cast<T*>(args.output.data);
-      const int count = pick(share.counts, pass);
-      const int channel = Share::channels_from(args.mosaic, args.outputs, pass).first;
-      if constexpr (Share::kPlanar) {
-        store_planes<T>(args.output, offset, channel, values, count, args.outputs.channel_stride);
-      } else {
-        store_channels<T>(args.output, offset, channel, values, count, Share::vector(args.outputs));
-      }
+      const Run run = {offset(cursor, pick(share.offsets, pass)),
+                       Share::channels_from(args.mosaic, args.outputs, pass).first,
+                       pick(share.counts, pass)};
+      ChannelRuns<T> chunk{{run}, Share::kPlanar ? 1 : Share::vector(args.outputs), pitch()};
+      visit(chunk, pass, row * Share::kPasses + pass);
     }
     cursor.advance(args.outputs);
+  }
+
+  TC_DEVICE int pitch() const { return Share::channel_stride(args.outputs); }
+
+  // The offset in the output of what lies `bytes` from a cursor.
+  TC_DEVICE i64 offset(const RowCursor& from, u32 bytes) const {
+    return reinterpret_cast<T*>(from.pointer + bytes) - static_cast<T*>(args.output.data);
+  }
+
+  TC_DEVICE void read(const Exact& staging, int pass, f32 (&values)[kChunk<T>]) const {
+    staging.template read<kChunk<T>>(staged_pixel(pass), staged_chunk(pass) * kChunk<T>, values);
   }
 
   TC_DEVICE u32 staged_pixel(int pass) const {

@@ -62,7 +62,6 @@ TC_DEVICE f32& staged_accumulator(int pixel, int n) {
 // Stores a box's staged accumulators. Each thread takes all phases and channels of a pixel.
 template <class Config>
 TC_DEVICE void store_phases(const StemArguments& args, const Box& box, int first_n) {
-  using T = typename Config::T;
   const auto& strides = args.output.strides;
   TC_NO_UNROLL
   for (int pixel = thread_index(); pixel < Config::kTileM; pixel += Config::kThreads) {
@@ -80,8 +79,8 @@ TC_DEVICE void store_phases(const StemArguments& args, const Box& box, int first
       const auto column = lds_at<Pack<u32, 4>>(args.sites + 2 * n * kChunkBytes);
       const auto phase = [&](int a) { return int(column.words[a]); };
       if (phase(0) >= room[0] || phase(1) >= room[1] || phase(2) >= room[2]) continue;
-      store_element<T>(args.output, base + lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes),
-                       column.words[3], staged_accumulator<Config>(pixel, n));
+      store_element<Config>(args.output, base + lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes),
+                            column.words[3], staged_accumulator<Config>(pixel, n));
     }
   }
 }

@@ -82,66 +82,98 @@ struct Widener {
   // A lane stores kItems items, each one run of channels of one pixel.
   static constexpr int kRuns = kRows * kOwn / kRun, kItems = kColumns * Mma::kAccRun * kRuns;
 
-  TC_DEVICE void read_item(int index, f32 (&values)[kChunk<T>]) const {
-    const int pixel = index / kRuns;
+  template <int kCount>
+  using Items = Runs<T, Along::kChannels, kRun, kCount>;
+
+  // The i-th accumulator of an item.
+  TC_DEVICE f32& value(int item, int i) {
+    const int pixel = item / kRuns, own = item % kRuns * kRun + i;
+    return acc[own / kOwn][pixel / Mma::kAccRun]
+        .values[own % kOwn * Mma::kAccRun + pixel % Mma::kAccRun];
+  }
+
+  TC_DEVICE int item_channel(u32 item) const {
+    return first_channel + channel_of(Mma::d(lane_index(), 0).row) +
+           item % kRuns * kLaneGroups * kRun;
+  }
+
+  // The offset of an item's pixel, or -1.
+  TC_DEVICE i64 item_pixel(u32 item) const {
+    const u32 own = item / kRuns;
+    const int pixel = first_pixel + own / Mma::kAccRun * Mma::kN + Mma::d(lane_index(), 0).column +
+                      own % Mma::kAccRun;
+    return lds_at<i64>(args.sites + pixel * sizeof(i64));
+  }
+
+  TC_DEVICE int vector() const { return least(args.output_vector, kRun); }
+
+  TC_DEVICE void apply_affine() {
     TC_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      const int own = index % kRuns * kRun + i;
-      values[i] = acc[own / kOwn][pixel / Mma::kAccRun]
-                      .values[own % kOwn * Mma::kAccRun + pixel % Mma::kAccRun];
+    for (int run = 0; run < kRuns; ++run) {
+      const int channel = item_channel(run);
+      Affine affine[kRun];
+      load_affine<Config>(args.output, Items<1>{{{0, channel, args.wide - channel}}, vector()},
+                          affine);
+      TC_UNROLL
+      for (int item = run; item < kItems; item += kRuns) {
+        TC_UNROLL
+        for (int i = 0; i < kRun; ++i) value(item, i) = affine[i](value(item, i));
+      }
     }
   }
 
-  // Calls `store(offset, channel)` if the item exists.
-  template <class Store>
-  TC_DEVICE void place_item(u32 index, Store store) const {
-    const Place place = Mma::d(lane_index(), 0);
-    const u32 own = index / kRuns;
-    const int pixel =
-        first_pixel + own / Mma::kAccRun * Mma::kN + place.column + own % Mma::kAccRun;
-    const int channel = first_channel + channel_of(place.row) + index % kRuns * kLaneGroups * kRun;
-    const i64 offset = lds_at<i64>(args.sites + pixel * sizeof(i64));
-    if (offset >= 0 && channel < args.wide) store(offset + channel, channel);
+  // Stores whole runs as they are.
+  TC_DEVICE void store_plain() {
+    TC_UNROLL
+    for (int item = 0; item < kItems; ++item) {
+      f32 values[kRun];
+      TC_UNROLL
+      for (int i = 0; i < kRun; ++i) values[i] = value(item, i);
+      const i64 offset = item_pixel(item);
+      const int channel = item_channel(item);
+      if (offset < 0 || channel >= args.wide) continue;
+      store_run(static_cast<T*>(args.output.data) + (offset + channel), values);
+    }
   }
 
-  TC_DEVICE void finish_early(const EarlyEpilogue& early) {
-    constexpr int kRun = Mma::kAccRun;
-    early.finish_registers<kRows * kOwn, kColumns * kRun>(
-        [&](int own) {
-          const int row = own / kOwn * Mma::kM + Mma::d(lane_index(), own % kOwn * kRun).row;
-          const int channel = first_channel + channel_of(row);
-          return early.bias<T>(channel, channel < args.wide);
-        },
-        [&](int own, int pixel) -> f32& {
-          return acc[own / kOwn][pixel / kRun].values[own % kOwn * kRun + pixel % kRun];
+  // Stores through the late epilogue, at any alignment.
+  TC_DEVICE void store_items_late() {
+    constexpr int kAtOnce = kItems % 2 == 0 ? 2 : 1;
+    TC_NO_UNROLL
+    for (int step = 0; step < kItems / kAtOnce; ++step) {
+      Items<kAtOnce> items{.vector = vector()};
+      TC_UNROLL
+      for (int r = 0; r < kAtOnce; ++r) {
+        const i64 offset = item_pixel(step * kAtOnce + r);
+        const int channel = item_channel(step * kAtOnce + r);
+        items.runs[r] = {offset + channel, channel, offset < 0 ? 0 : args.wide - channel};
+      }
+      store_late<Config>(args.output, items, [&](f32(&values)[kAtOnce * kRun]) {
+        with_constant<kItems / kAtOnce>(step, [&](int own) {
+          TC_UNROLL
+          for (int i = 0; i < kAtOnce * kRun; ++i)
+            values[i] = value(own * kAtOnce + i / kRun, i % kRun);
         });
+      });
+    }
   }
 
   TC_DEVICE void store_box() {
-    const EarlyEpilogue early{args.output};
-    if (early.applies()) finish_early(early);
-    f32 values[kChunk<T>] = {};
-    if (early.suffices() && args.output_vector >= kRun) {
+    if (has_affine(args.output)) apply_affine();
+    clamp_early(args.output, [&](auto visit) {
       TC_UNROLL
-      for (int index = 0; index < kItems; ++index) {
-        read_item(index, values);
-        place_item(index, [&](i64 offset, int) {
-          round_chunk<T>(values).template write<kRun>(0,
-                                                      static_cast<T*>(args.output.data) + offset);
-        });
-      }
-      return;
-    }
+      for (int i = 0; i < kItems * kRun; ++i) visit(value(i / kRun, i % kRun));
+    });
+    if (!ends_early(args.output) || args.output_vector < kRun) return store_items_late();
+    store_plain();
+  }
+
+  // Asks L2 for what the epilogue will read at the pixel at `offset`.
+  TC_DEVICE void prefetch_pixel(i64 offset) const {
+    const int end = least(first_channel + Config::kTileN, args.wide);
     TC_NO_UNROLL
-    for (int index = 0; index < kItems; ++index) {
-      TC_UNROLL
-      for (int i = 0; i < kItems; ++i) {
-        if (i == index) read_item(i, values);  // registers take constant indices only
-      }
-      place_item(index, [&](i64 offset, int channel) {
-        store_channels<T>(early.rest(), offset, channel, values, least(args.wide - channel, kRun),
-                          least(args.output_vector, kRun));
-      });
+    for (int channel = first_channel; channel < end; channel += 2 * kChunk<T>) {
+      prefetch_inputs<Config>(args.output, offset + channel);
     }
   }
 };
@@ -172,6 +204,7 @@ TC_DEVICE void widen(const StemArguments& args) {
     for (int pixel = thread_index(); pixel < Config::kTileM; pixel += Config::kThreads) {
       const Site site = box.pixel(pixel, args.output.strides);
       lds_at<i64>(args.sites + pixel * sizeof(i64)) = site.exists ? site.offset : -1;
+      if (reads_tensors(args.output) && site.exists) wave.prefetch_pixel(site.offset);
     }
     barrier();
     wave.multiply_box(pixels);

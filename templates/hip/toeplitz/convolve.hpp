@@ -87,6 +87,7 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
   const auto consume = [&](const Tile& tile, bool, auto restart) {
     const Box<Config, true> box(args, block, tile);
     const Drain<Config> drain{args, tile, block.channel};
+    drain.prefetch();
     Bits<Config> suspects = 0;
     TC_NO_UNROLL
     for (int own = 0; own < Config::kWaveChannels; ++own) {
@@ -103,7 +104,6 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
       redo<Config>(afresh(args), tile, suspects);
       restart();
     }
-    if (drain.early().applies()) drain.finish_early();
     barrier();
     drain.store();
   };

@@ -1,6 +1,7 @@
 // Takes a tile's accumulators through LDS to memory, in the order that the layout favours.
 //
-// A channel's accumulators replace its box in its plane, as [row of the patch][patch][column].
+// A channel's accumulators take the early epilogue, and then replace its box in its plane, as
+// [row of the patch][patch][column].
 #pragma once
 
 #include "common/epilogue.hpp"
@@ -48,9 +49,18 @@ struct Drain {
     return output.outer * side.image_stride + (plane + offset);
   }
 
-  TC_DEVICE EarlyEpilogue early() const { return {args.output}; }
-
-  TC_DEVICE void stage(int channel, const Accumulator<Mma> (&acc)[kRows]) const {
+  TC_DEVICE void stage(int channel, Accumulator<Mma> (&acc)[kRows]) const {
+    if (!is_plain(args.output)) {
+      const auto for_each = [&](auto visit) {
+        TC_UNROLL
+        for (int i = 0; i < kRows * Mma::kD; ++i) visit(acc[i / Mma::kD].values[i % Mma::kD]);
+      };
+      const int in_layer = first_channel + channel;
+      const Affine affine =
+          channel_affine<Config>(args.output, in_layer, in_layer < args.tiling.channels);
+      for_each([&](f32& each) { each = affine(each); });
+      clamp_early(args.output, for_each);
+    }
     sync_wave();  // the accumulators overwrite the box, which other lanes have read
     TC_UNROLL
     for (int e = 0; e < Mma::kD; e += Mma::kAccRun) {
@@ -65,30 +75,37 @@ struct Drain {
     }
   }
 
-  // Applies the early epilogue in LDS. In registers it would push out the next tile's loads.
-  TC_DEVICE void finish_early() const {
-    using Run = Pack<f32, kChunk<f32>>;
-    sync_wave();
-    TC_NO_UNROLL
-    for (int own = 0; own < Config::kWaveChannels; ++own) {
-      const int channel = wave_channel<Config>() + own, in_layer = first_channel + channel;
-      const f32 bias = early().template bias<T>(in_layer, in_layer < args.tiling.channels);
+  // In channels-last a lane takes eight channels of one column of a patch. It walks down every
+  // kShares-th row, in kSteps steps.
+  static constexpr u32 kGroups = Config::kChannels / kChunk<T>,
+                       kSpots = kGroups * Config::kPatches * Mma::kN;
+  static constexpr u32 kShares = Config::kThreads > kSpots ? Config::kThreads / kSpots : 1;
+  static constexpr int kSteps = (kRows + kShares - 1) / kShares;
+
+  struct Column {
+    // The first row's chunk in memory, and in LDS.
+    Run top;
+    int staged;
+    // The elements from one step to the next, and the rows of the output from the first on.
+    u32 pitch;
+    int share, row_step, rows;
+
+    TC_DEVICE bool has(int step) const {
+      return share + step * kShares < kRows && step * row_step < rows;
+    }
+
+    TC_DEVICE void read(int step, f32* values) const {
+      const int row =
+          kRows % kShares == 0 ? step * kShares : least<int>(step * kShares, kRows - 1 - share);
       TC_UNROLL
-      for (int first = 0; first < address(0, kRows, 0); first += kWaveSize * sizeof(Run)) {
-        Run& staged = lds_at<Run>(plane<Config>(channel) + first + lane_index() * sizeof(Run));
-        Run run = staged;
-        TC_UNROLL
-        for (int i = 0; i < kChunk<f32>; ++i) run.put(i, early().finished(run.get(i), bias));
-        staged = run;
+      for (int c = 0; c < kChunk<T>; ++c) {
+        values[c] = lds_at<f32>(staged + address(0, row, 0) + c * Config::kPlaneBytes);
       }
     }
-  }
+  };
 
-  // A lane takes eight channels of one column of a patch, and walks down it.
-  TC_DEVICE void store_channels_last() const {
-    constexpr u32 kGroups = Config::kChannels / kChunk<T>,
-                  kSpots = kGroups * Config::kPatches * Mma::kN;
-    constexpr u32 kShares = Config::kThreads > kSpots ? Config::kThreads / kSpots : 1;
+  template <class Visit>
+  TC_DEVICE void for_each_column(Visit visit) const {
     const int row_step = kShares * args.tiling.dilation[1];
     TC_NO_UNROLL
     for (u32 spot = thread_index(); spot < kShares * kSpots; spot += Config::kThreads) {
@@ -97,44 +114,47 @@ struct Drain {
                 share = spot / kSpots % kShares;
       const Patch<Config> patch(args.tiling, index);
       Element output = element(channel, patch.slice, patch.row + share, patch.column + column);
-      if (!exists(output)) continue;
-      const i64 top = offset(output);
-      const u32 pitch = row_step * args.outputs.strides[1];
-      const auto take_row = [&](int step, auto store) {
-        const int row = share + step * kShares;
-        if (row >= kRows) return;
-        const int from = plane<Config>(channel) + address(index, row, column);
-        f32 values[kChunk<T>];
-        TC_UNROLL
-        for (int c = 0; c < kChunk<T>; ++c) values[c] = lds_at<f32>(from + c * Config::kPlaneBytes);
-        store(step * row_step < args.outputs.extent[1] - output.at[1], step * pitch, values);
-      };
-      if (early().suffices() && args.outputs.vector == kChunk<T>) {
-        T* const to = settled(static_cast<T*>(args.output.data) + top);
-        TC_UNROLL
-        for (int step = 0; step * kShares < kRows; ++step) {
-          take_row(step, [&](bool exists, u32 down, auto& values) {
-            if (exists) store_run(to + down, values);
-          });
-        }
-      } else {
-        TC_NO_UNROLL
-        for (int step = 0; step * kShares < kRows; ++step) {
-          take_row(step, [&](bool exists, u32 down, auto& values) {
-            if (!exists) return;
-            store_channels<T>(early().rest(), top + down, output.channel, values,
-                              args.tiling.channels - output.channel, args.outputs.vector);
-          });
-        }
-      }
+      if (!exists(output) || share >= kRows) continue;
+      visit(Column{{offset(output), output.channel, args.tiling.channels - output.channel},
+                   plane<Config>(channel) + address(index, share, column),
+                   u32(row_step * args.outputs.strides[1]),
+                   share,
+                   row_step,
+                   args.outputs.extent[1] - output.at[1]});
     }
   }
 
-  // Lanes take runs of columns in the order of memory, and each walks over the channels.
-  template <int kRun>
-  TC_DEVICE void store_channels_first() const {
+  TC_DEVICE void store_channels_last() const {
+    for_each_column([&](const Column& column) {
+      const auto [top, channel, count] = column.top;
+      if (ends_early(args.output) && args.outputs.vector == kChunk<T>) {
+        T* const to = settled(static_cast<T*>(args.output.data) + top);
+        TC_UNROLL
+        for (int step = 0; step < kSteps; ++step) {
+          f32 values[kChunk<T>];
+          column.read(step, values);
+          if (column.has(step)) store_run(to + step * column.pitch, values);
+        }
+        return;
+      }
+      TC_NO_UNROLL
+      for (int step = 0; step < kSteps && column.has(step); ++step) {
+        const ChannelRuns<T> chunk{{{top + step * column.pitch, channel, count}},
+                                   args.outputs.vector};
+        store_late<Config>(args.output, chunk, [&](f32* values) { column.read(step, values); });
+      }
+    });
+  }
+
+  TC_DEVICE int channels() const {
+    return least(Config::kChannels, args.tiling.channels - first_channel);
+  }
+
+  // In channels-first, lanes take runs of columns in the order of memory, and each walks over the
+  // channels. Calls `visit(offset, place in a plane of LDS)` for the first channel.
+  template <int kRun, class Visit>
+  TC_DEVICE void for_each_run(Visit visit) const {
     const Tiling& tiling = args.tiling;
-    const int channels = least(Config::kChannels, tiling.channels - first_channel);
     TC_NO_UNROLL
     for (int first = thread_index() * kRun; first < Config::kPatches * kRows * Mma::kN;
          first += Config::kThreads * kRun) {
@@ -143,41 +163,85 @@ struct Drain {
       const Element output = element(0, slice, row, column);
       if (!exists(output)) continue;
       const int patch = Patch<Config>::holding(tiling, slice, row, column);
-      const int from = address(patch, row % kRows, column % Mma::kN);
-      const i64 top = offset(output);
-      const auto take_channel = [&](int channel, auto store) {
-        const auto run = lds_at<Pack<f32, kRun>>(plane<Config>(channel) + from);
+      visit(offset(output), address(patch, row % kRows, column % Mma::kN));
+    }
+  }
+
+  template <int kRun>
+  static TC_DEVICE void read_run(int channel, int from, f32* values) {
+    const auto run = lds_at<Pack<f32, kRun>>(plane<Config>(channel) + from);
+    TC_UNROLL
+    for (int i = 0; i < kRun; ++i) values[i] = run.get(i);
+  }
+
+  template <int kRun>
+  TC_DEVICE void store_planes() const {
+    for_each_run<kRun>([&](i64 top, int from) {
+      T* const to = settled(static_cast<T*>(args.output.data) + top);
+      const auto store = [&](int channel) {
         f32 values[kRun];
-        TC_UNROLL
-        for (int i = 0; i < kRun; ++i) values[i] = run.get(i);
-        store(channel * args.outputs.channel_stride, values);
+        read_run<kRun>(channel, from, values);
+        store_run(to + u32(channel * args.outputs.channel_stride), values);
       };
-      if (early().suffices() && channels == Config::kChannels) {
-        T* const to = settled(static_cast<T*>(args.output.data) + top);
+      if (channels() == Config::kChannels) {
         TC_UNROLL
-        for (int c = 0; c < Config::kChannels; ++c) {
-          take_channel(c, [&](u32 on, auto& values) { store_run(to + on, values); });
-        }
+        for (int c = 0; c < Config::kChannels; ++c) store(c);
       } else {
         TC_NO_UNROLL
-        for (int c = 0; c < channels; ++c) {
-          take_channel(c, [&](u32 on, auto& values) {
-            store_pixels<T>(early().rest(), top + on, first_channel + c, values);
-          });
-        }
+        for (int c = 0; c < channels(); ++c) store(c);
       }
+    });
+  }
+
+  // Takes a chunk's worth of values through each late step.
+  template <int kRun>
+  TC_DEVICE void store_planes_late() const {
+    constexpr int kAtOnce = kChunk<T> / kRun;
+    static_assert(Config::kChannels % kAtOnce == 0);
+    for_each_run<kRun>([&](i64 top, int from) {
+      TC_NO_UNROLL
+      for (int first = 0; first < channels(); first += kAtOnce) {
+        Runs<T, Along::kPixels, kRun, kAtOnce> runs;
+        TC_UNROLL
+        for (int r = 0, c = first; r < kAtOnce; ++r, ++c) {
+          runs.runs[r] = {top + u32(c * args.outputs.channel_stride), first_channel + c,
+                          c < channels() ? kRun : 0};
+        }
+        store_late<Config>(args.output, runs, [&](f32* values) {
+          TC_UNROLL
+          for (int r = 0; r < kAtOnce; ++r) read_run<kRun>(first + r, from, values + r * kRun);
+        });
+      }
+    });
+  }
+
+  // Asks L2 for what the epilogue will read in this tile.
+  TC_DEVICE void prefetch() const {
+    if (!reads_tensors(args.output)) return;
+    const auto walk = [&](i64 top, u32 pitch, auto has) {
+      TC_NO_UNROLL
+      for (int step = 0; has(step); ++step)
+        prefetch_inputs<Config>(args.output, top + step * pitch);
+    };
+    if constexpr (Config::kChannelsFirst) {
+      for_each_run<Mma::kN>([&](i64 top, int) {
+        walk(top, args.outputs.channel_stride, [&](int c) { return c < channels(); });
+      });
+    } else {
+      for_each_column([&](const Column& column) {
+        walk(column.top.offset, column.pitch, [&](int step) { return column.has(step); });
+      });
     }
   }
 
   TC_DEVICE void store() const {
+    const int vector = args.outputs.vector;
     if constexpr (!Config::kChannelsFirst) {
       store_channels_last();
-    } else if (args.outputs.vector == 4) {
-      store_channels_first<4>();
-    } else if (args.outputs.vector == 2) {
-      store_channels_first<2>();
+    } else if (!ends_early(args.output)) {
+      vector == 4 ? store_planes_late<4>() : store_planes_late<1>();
     } else {
-      store_channels_first<1>();
+      vector == 4 ? store_planes<4>() : vector == 2 ? store_planes<2>() : store_planes<1>();
     }
   }
 };

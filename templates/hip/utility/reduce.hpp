@@ -70,7 +70,7 @@ TC_DEVICE void reduce(const ReduceArguments& args) {
   i64 offset = 0;
   TC_UNROLL
   for (int a = 0; a < 5; ++a) offset += digits[a] * args.output.strides[a];
-  store_element<typename Config::T>(args.output, offset, digits[1], total);
+  store_element<Config>(args.output, offset, digits[1], total);
 }
 
 }  // namespace tileconv

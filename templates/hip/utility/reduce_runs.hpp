@@ -23,7 +23,7 @@ TC_DEVICE void reduce_runs(const ReduceRunsArguments& args) {
   pdl_wait();
   const bool exists = first < output.elements;
 
-  f32 acc[kChunk<T>] = {};
+  f32 acc[Config::kReduceRun] = {};
   const f32* next = partial_sums(output, 0) + first;
   TC_NO_UNROLL
   for (int left = args.splits; exists && left > 0; left -= kInFlight) {
@@ -39,8 +39,9 @@ TC_DEVICE void reduce_runs(const ReduceRunsArguments& args) {
   }
   discard_splits<Config::kReduceRun>(output, first, 0, 1, args.splits);
   if (!exists) return;
-  store_channels<T>(output, offset + rest * output.strides[0], channel, acc, Config::kReduceRun,
-                    Config::kReduceRun);
+  const Runs<T, Along::kChannels, Config::kReduceRun> run{
+      {{offset + rest * output.strides[0], channel, Config::kReduceRun}}};
+  store_results<Config>(output, run, acc);
 }
 
 }  // namespace tileconv

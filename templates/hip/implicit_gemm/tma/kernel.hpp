@@ -10,6 +10,7 @@
 
 #include "common/epilogue.hpp"
 #include "common/index.hpp"
+#include "implicit_gemm/tma/finish.hpp"
 #include "implicit_gemm/tma/producer.hpp"
 #include "implicit_gemm/tma/redo.hpp"
 
@@ -23,13 +24,14 @@ TC_DEVICE void consume(const TmaArguments& args, int wave) {
   PingPong ping_pong{group};
   u32 tainted = 0;
   for_each_tile<Config>(args, group, Config::kTilesAtOnce, [&](const Product<Config>& product) {
-    const Storer<Config> storer(args, product, consumer, wave);
+    const Finisher<Config> finisher(args, product, consumer, wave);
+    finisher.prefetch();
     if constexpr (kPingPong) ping_pong.acquire(consumer.gathered, consumer.dense);
     consumer.start(product);
     if constexpr (kPingPong) ping_pong.release(consumer.gathered, consumer.dense);
-    storer.locate_rows();
+    finisher.prepare();
     consumer.finish();
-    storer.store();
+    finisher.store();
     if (has_added_pixels<Config>(args)) tainted |= nan_columns(consumer.acc[0]);
   });
 

@@ -1,4 +1,5 @@
-// Takes one wave's accumulators to memory. The wave has its own LDS and waits for no other.
+// Takes one wave's accumulators to memory as they are. The wave has its own LDS and waits for no
+// other. finish.hpp applies the epilogue.
 //
 // An element lies at the sum of its row's and column's offsets. A box holds adjacent channels.
 #pragma once
@@ -15,7 +16,7 @@ struct Storer {
   using T = typename Config::T;
   using Mma = Mma16x8x16;
   static constexpr int kRows = Consumer<Config>::kRows, kColumns = Consumer<Config>::kColumns;
-  // Backward-weight's columns come in x's boxes. `store_general` takes kWaveSize at a time.
+  // Backward-weight's columns come in x's boxes. A piece has kWaveSize columns.
   static constexpr int kBoxWidth = Config::kBackwardWeight ? kBox<Config> : 2 * kWaveSize,
                        kBoxes = (kShare<Config> + kBoxWidth - 1) / kBoxWidth;
   static constexpr int kBoxFragments = kBoxWidth / Mma::kN;
@@ -150,114 +151,106 @@ struct Storer {
     sync_wave();
   }
 
-  TC_DEVICE void finish_early() const {
-    const EarlyEpilogue early{output};
-    const Box first = locate_box(0);
-    constexpr int kRun = Mma::kAccRun, kHalves = Mma::kD / kRun;
-    early.finish_registers<kColumns * kRun, kRows * kHalves>(
-        [&](int own) {
-          const int column = own / kRun * Mma::kN + Mma::d(lane, own % kRun).column;
-          return early.bias<T>(first.offset + column, column < first.count);
-        },
-        [&](int own, int row) -> f32& {
-          return consumer.acc[row / kHalves][own / kRun].values[own % kRun + row % kHalves * kRun];
-        });
-  }
-
-  // The epilogue that is left for the store. Backward-weight has no early epilogue.
-  TC_DEVICE Output rest() const {
-    return Config::kBackwardWeight ? output : EarlyEpilogue{output}.rest();
-  }
-
+  // The accumulators that fit the staging space in fp32: Mma::kM rows of kWaveSize columns.
+  struct Piece : Box {
+    int index, first_row;
+  };
+  static constexpr int kPieceFragments = kWaveSize / Mma::kN;
+  static constexpr int kPiecesAcross = (kColumns + kPieceFragments - 1) / kPieceFragments;
   using Staged = Staging<Config::kStagingPitch>;
 
-  TC_DEVICE void store_chunks(const Staged& staged, int first_row, Box box) const {
+  // Visits the pieces that have any column, in a loop that is not unrolled.
+  template <class Visit>
+  TC_DEVICE void for_each_piece(Visit visit) const {
+    constexpr int kInBox = kBoxFragments / kPieceFragments;
+    const Box first = locate_box(0);
+    TC_NO_UNROLL
+    for (u32 i = 0; i < kRows; ++i) {
+      TC_NO_UNROLL
+      for (u32 across = 0; across < kPiecesAcross; ++across) {
+        const Box box = Config::kBackwardWeight ? locate_box(across / kInBox) : first;
+        const int skipped = (Config::kBackwardWeight ? across % kInBox : across) * kWaveSize;
+        if (skipped >= box.count) continue;
+        visit(Piece{{box.offset + skipped, box.count - skipped},
+                    int(i * kPiecesAcross + across),
+                    int(i * Mma::kM)});
+      }
+    }
+  }
+
+  template <class Stage>
+  TC_DEVICE void stage(const Piece& piece, const Stage& staged) const {
+    sync_wave();
+    with_constant<kRows * kPiecesAcross>(piece.index, [&](int index) {
+      const int first = index % kPiecesAcross * kPieceFragments;
+      TC_UNROLL
+      for (int j = 0; j < kPieceFragments; ++j) {
+        if (first + j >= kColumns) break;
+        staged.write(0, j * Mma::kN, consumer.acc[index / kPiecesAcross][first + j]);
+      }
+    });
+    sync_wave();
+  }
+
+  TC_DEVICE void store_chunks(const Staged& staged, const Piece& piece) const {
     constexpr u32 kAcross = kWaveSize / kChunk<T>;
     const int column = lane % kAcross * kChunk<T>;
     TC_NO_UNROLL
     for (int row = lane / kAcross; row < Mma::kM; row += kWaveSize / kAcross) {
-      const i64 offset = row_offset(first_row + row);
-      if (offset < 0 || column >= box.count) continue;
+      const i64 offset = row_offset(piece.first_row + row);
+      if (offset < 0 || column >= piece.count) continue;
       f32 values[kChunk<T>];
-      staged.read(row, column, values);
-      store_channels<T>(rest(), offset + box.offset + column, box.offset + column, values,
-                        box.count - column, args.gemm.output_vector);
+      staged.template read<kChunk<T>>(row, column, values);
+      store_chunk(static_cast<T*>(output.data) + offset + piece.offset + column,
+                  round_run<T, kChunk<T>>(values), piece.count - column, args.gemm.output_vector);
     }
   }
 
   // A lane takes a column, so that narrow accesses still fill whole sectors.
-  TC_DEVICE void store_elements(const Staged& staged, int first_row, Box box) const {
+  TC_DEVICE void store_elements(const Staged& staged, const Piece& piece) const {
     constexpr int kAtOnce = kChunk<T>;
-    if (int(lane) >= box.count) return;
-    const int channel = box.offset + lane;
+    if (int(lane) >= piece.count) return;
     TC_NO_UNROLL
     for (int first = 0; first < Mma::kM; first += kAtOnce) {
       f32 values[kAtOnce];
-      i64 offsets[kAtOnce];
+      Scattered<T, kAtOnce> rows;
       TC_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {
         values[i] = lds_at<f32>(staged.address(first + i, lane));
-        offsets[i] = row_offset(first_row + first + i);
+        const i64 offset = row_offset(piece.first_row + first + i);
+        rows.runs[i] = {offset, 0, offset >= 0};
       }
-      const auto locate = [&](int i) { return OutputStep{offsets[i] >= 0, offsets[i], 0}; };
-      finish<T>(rest(), channel, channel, values, locate, [&](const T* from, bool is_bias) {
-        if (is_bias) return repeated(*from);
-        Chunk<T> chunk = {};
-        TC_UNROLL
-        for (int i = 0; i < kAtOnce; ++i) chunk.put(i, offsets[i] < 0 ? T{} : from[offsets[i]]);
-        return chunk;
-      });
-      const Chunk<T> rounded = round_chunk<T>(values);
-      TC_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (offsets[i] >= 0) static_cast<T*>(output.data)[offsets[i] + channel] = rounded.get(i);
-      }
+      rows.store(static_cast<T*>(output.data) + (piece.offset + lane), values);
     }
   }
 
   // A lane takes a row, since the pixels of a channels-first output are adjacent in memory.
-  TC_DEVICE void store_channels_first(const Staged& staged, int first_row, Box box) const {
+  TC_DEVICE void store_channels_first(const Staged& staged, const Piece& piece) const {
     const int row = lane % Mma::kM, pitch = output.strides[1];
-    const i64 offset = row_offset(first_row + row);
+    const i64 offset = row_offset(piece.first_row + row);
     TC_NO_UNROLL
     for (int column = lane / Mma::kM * kChunk<T>; column < kWaveSize; column += 2 * kChunk<T>) {
-      const int channel = box.offset + column;
-      if (offset < 0 || column >= box.count) break;
+      if (offset < 0 || column >= piece.count) break;
       f32 values[kChunk<T>];
-      staged.read(row, column, values);
-      store_planes<T>(rest(), offset + i64(channel) * pitch, channel, values, box.count - column,
-                      pitch);
+      staged.template read<kChunk<T>>(row, column, values);
+      store_spread(static_cast<T*>(output.data) + offset + i64(piece.offset + column) * pitch,
+                   round_run<T, kChunk<T>>(values), piece.count - column, pitch);
     }
   }
 
-  // Stores through fp32 staging in LDS, for any epilogue and any alignment.
-  TC_DEVICE void store_general() const {
-    constexpr int kWidth = kWaveSize / Mma::kN, kInBox = kBoxFragments / kWidth,
-                  kAcross = (kColumns + kWidth - 1) / kWidth;
+  // Stores through fp32 staging in LDS, at any alignment.
+  TC_DEVICE void store_unaligned() const {
     const Staged staged{staging};
-    TC_NO_UNROLL
-    for (u32 pass = 0; pass < kRows * kAcross; ++pass) {
-      TC_UNROLL
-      for (int p = 0; p < kRows * kAcross; ++p) {
-        if (p != pass) continue;  // registers take constant indices only
-        TC_UNROLL
-        for (int j = 0; j < least(kWidth, kColumns - p % kAcross * kWidth); ++j) {
-          staged.write(0, j * Mma::kN, consumer.acc[p / kAcross][p % kAcross * kWidth + j]);
-        }
-      }
-      sync_wave();
-      const Box box = locate_box(pass % kAcross / kInBox);
-      const int skipped = pass % kAcross % kInBox * kWaveSize;
-      const Box piece = {box.offset + skipped, box.count - skipped};
+    for_each_piece([&](const Piece& piece) {
+      stage(piece, staged);
       if (!Config::kBackwardWeight && output.strides[1] > 1) {
-        store_channels_first(staged, pass / kAcross * Mma::kM, piece);
+        store_channels_first(staged, piece);
       } else if (args.gemm.output_vector >= kChunk<T> / 2) {
-        store_chunks(staged, pass / kAcross * Mma::kM, piece);
+        store_chunks(staged, piece);
       } else {
-        store_elements(staged, pass / kAcross * Mma::kM, piece);
+        store_elements(staged, piece);
       }
-      sync_wave();
-    }
+    });
   }
 
   template <class Store>
@@ -270,21 +263,22 @@ struct Storer {
     }
   }
 
-  TC_DEVICE void store() const {
-    if (output.partials != nullptr) {
-      for_each_box([&](int i, int index, Box box) {
-        store_pairs(partial_sums(output, product.split), i, index, box);
-      });
-      return;
-    }
-    if (!Config::kBackwardWeight && EarlyEpilogue{output}.applies()) finish_early();
-    if constexpr (!Config::kBackwardWeight && !kSame<T, f32>) {
-      if (is_plain(rest()) && args.gemm.pixel_vector >= kPixelRun) {
+  TC_DEVICE void store_partial_sums() const {
+    for_each_box([&](int i, int index, Box box) {
+      store_pairs(partial_sums(output, product.split), i, index, box);
+    });
+  }
+
+  static constexpr bool kStoresPixelRuns = !Config::kBackwardWeight && !kSame<T, f32>;
+
+  TC_DEVICE void store_plain() const {
+    if constexpr (kStoresPixelRuns) {
+      if (args.gemm.pixel_vector >= kPixelRun) {
         return for_each_box([&](int i, int index, Box box) { store_transposed(i, index, box); });
       }
     }
     constexpr bool kStoresPlanes = Config::kPointwise && !Config::kBackwardWeight;
-    if (!kStoresPlanes && is_plain(rest()) && args.gemm.output_vector == kChunk<T>) {
+    if (!kStoresPlanes && args.gemm.output_vector == kChunk<T>) {
       for_each_box([&](int i, int index, Box box) {
         if constexpr (kSame<T, f32>) {
           store_pairs(static_cast<f32*>(output.data), i, index, box);
@@ -293,7 +287,7 @@ struct Storer {
         }
       });
     } else {
-      store_general();
+      store_unaligned();
     }
   }
 };
