@@ -183,3 +183,28 @@ fn an_empty_batch_is_valid_and_has_only_weights() -> Result<(), ProblemError> {
     assert_eq!([X, W, Y].map(|operand| problem.bytes(operand)), [0, 192, 0]);
     Ok(())
 }
+
+#[test]
+fn the_standard_epilogues_terms_have_their_operands_and_directions() -> Result<(), ProblemError> {
+    use tileconv_model::problem::Access;
+    let rows = |problem: &Problem| {
+        Vec::from_iter(problem.operand_table().skip(3).map(|r| (r.name, r.access, r.dtype)))
+    };
+    let forward = small().scale().fp32_parameters().pre_activation().build(Op::Forward)?;
+    let own = forward.dtype();
+    let expected = [("scale", Access::Read, DType::Fp32), ("pre_activation", Access::Written, own)];
+    assert_eq!(rows(&forward), expected);
+
+    let backward = small().activation_derivative(Activation::Gelu).residual_after();
+    let problem = backward.build(Op::BwdData)?;
+    let expected = [("residual", Access::Read, own), ("pre_activation", Access::Read, own)];
+    assert_eq!(rows(&problem), expected);
+    assert_eq!(problem.shape(problem.operand_named("pre_activation")?), problem.shape(X));
+    assert_eq!(backward.build(Op::Forward), Err(ProblemError::DerivativeNotBwdData(Op::Forward)));
+
+    let leaky = small().activation(Activation::LeakyRelu);
+    for wrong in [small().negative_slope(0.2), leaky.negative_slope(f32::NAN)] {
+        assert_eq!(wrong.build(Op::Forward), Err(ProblemError::NegativeSlope));
+    }
+    Ok(())
+}
