@@ -24,7 +24,16 @@ from timing import draw, draw_sets, graph_us, measure_ceilings
 # of its own may cost as much, and one without them MOST_ON_A_LAYER.
 MOST_ON_AVERAGE, MOST_ON_A_LAYER = 1.10, 1.25
 LAYOUTS = {"as written": Change(), "channels-first": CHANGES["channels-first"]}
-ACTIVATIONS = "relu relu6 leaky_relu hardswish sigmoid silu gelu gelu_tanh".split()
+ACTIVATIONS = [
+    "relu",
+    "relu6",
+    "leaky_relu",
+    "hardswish",
+    "sigmoid",
+    "silu",
+    "gelu",
+    "gelu_tanh",
+]
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ pub fn evaluate(inputs: &Inputs, written: Operand, index: Index, acc: f64, error
     let mut then = |operand: Option<Interval>, operation| {
         result = operand.map_or(result, |operand| result.combine(operand, operation));
     };
-    let (multiply, add): (fn(f64, f64) -> f64, fn(f64, f64) -> f64) = (|a, b| a * b, |a, b| a + b);
+    let [multiply, add]: [fn(f64, f64) -> f64; 2] = [|a, b| a * b, |a, b| a + b];
     let saved = value(Operand::PreActivation).filter(|_| epilogue.has_derivative());
     then(saved.map(|x| derivative(epilogue, x.into())), multiply);
     then(value(Operand::PostScale).map(Interval::exact), multiply);
