@@ -92,10 +92,9 @@ impl Case {
     /// The direction `op` of `spec`. Where `spec` asks for forward among others, a declared
     /// epilogue goes to forward alone.
     pub fn new(spec: &Spec, op: Op, mut extras: Extras) -> Result<Self, ProblemError> {
-        extras.terms = extras.terms.share(op, &spec.ops);
-        if op == Op::Forward {
-            extras.terms.bias |= spec.bias;
-        } else if spec.ops.contains(&Op::Forward) {
+        extras.terms = extras.terms.share(op, &spec.ops)?;
+        extras.terms.bias |= spec.bias && op != Op::BwdData;
+        if op != Op::Forward && spec.ops.contains(&Op::Forward) {
             extras.epilogue = None;
         }
         extras.tf32 = spec.math.map_or(extras.tf32, |math| math == Math::Tf32);

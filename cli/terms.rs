@@ -1,6 +1,6 @@
-//! The options that switch on the terms of the standard epilogue.
+//! The options that switch on the terms of the standard epilogue, and sums.
 
-use tileconv::{Activation, Op, ProblemBuilder};
+use tileconv::{Activation, Op, ProblemBuilder, ProblemError};
 use tileconv_model::text::word;
 
 /// A method of the builder that switches one term on.
@@ -12,7 +12,7 @@ pub struct Terms {
     /// Multiply each channel of y by a scale
     #[arg(long)]
     pub scale: bool,
-    /// Add a bias to y
+    /// Add a bias to y, and write its gradient in backward-weight
     #[arg(long)]
     pub bias: bool,
     /// Make the scale and the bias fp32
@@ -39,26 +39,62 @@ pub struct Terms {
     /// Follow the activation with an fp32 scale and bias for each channel
     #[arg(long)]
     pub post_affine: bool,
+    /// Also sum y for each channel
+    #[arg(long)]
+    pub sum: bool,
+    /// Also sum the squares of y for each channel
+    #[arg(long)]
+    pub sum_of_squares: bool,
+    /// Also sum y for each image and channel
+    #[arg(long)]
+    pub image_sum: bool,
+    /// Write dw, and the bias's gradient, in fp32
+    #[arg(long)]
+    pub fp32_weight_gradient: bool,
 }
 
 impl Terms {
-    /// The terms that go to direction `op` of a command that asks for `ops`. A derivative goes to
-    /// backward-data, and all else to forward. Where that direction is not asked for, the term
-    /// stays, so that building the problem reports it.
-    pub fn share(self, op: Op, ops: &[Op]) -> Self {
-        let is_elsewhere = |owner| op != owner && ops.contains(&owner);
-        let Self { activation_derivative, negative_slope, .. } = self;
-        let mut own = match is_elsewhere(Op::Forward) {
-            true => Self { activation_derivative, negative_slope, ..Self::default() },
-            false => self,
-        };
-        if is_elsewhere(Op::BwdData) {
-            own.activation_derivative = Activation::Identity;
+    /// The terms that go to direction `op` of a command that asks for `ops`. It is an error if a
+    /// term of the epilogue goes to none of those.
+    pub fn share(self, op: Op, ops: &[Op]) -> Result<Self, ProblemError> {
+        let has_forward = ops.contains(&Op::Forward);
+        if self.activation_derivative != Activation::Identity && !ops.contains(&Op::BwdData) {
+            return Err(ProblemError::DerivativeNotBwdData(op));
         }
-        if self.is_leaky() && !own.is_leaky() {
-            own.negative_slope = None;
+        if !has_forward {
+            let asked =
+                Self { fp32_weight_gradient: false, negative_slope: None, ..self }.options();
+            let taken = Vec::from_iter(ops.iter().flat_map(|&op| self.part(op, false).options()));
+            if asked.iter().any(|option| option.is_some() && !taken.contains(option)) {
+                return Err(ProblemError::EpilogueNotForward(op));
+            }
         }
-        own
+        // A slope that no direction needs stays, so that building the problem reports it.
+        let own = self.part(op, has_forward);
+        let negative_slope = self.negative_slope.filter(|_| own.is_leaky() || !self.is_leaky());
+        Ok(Self { negative_slope, ..own })
+    }
+
+    /// The terms that concern `op`. A residual goes to forward, if the command has that direction.
+    fn part(self, op: Op, has_forward: bool) -> Self {
+        let Self { bias, fp32_parameters, fp32_weight_gradient, activation_derivative, .. } = self;
+        let takes_residual = !has_forward && activation_derivative != Activation::Identity;
+        match op {
+            Op::Forward => Self {
+                activation_derivative: Activation::Identity,
+                fp32_weight_gradient: false,
+                ..self
+            },
+            Op::BwdData => Self {
+                activation_derivative,
+                residual: self.residual && takes_residual,
+                residual_after: self.residual_after && takes_residual,
+                ..Self::default()
+            },
+            Op::BwdWeight => {
+                Self { bias, fp32_parameters, fp32_weight_gradient, ..Self::default() }
+            }
+        }
     }
 
     fn is_leaky(self) -> bool {
@@ -66,7 +102,7 @@ impl Terms {
     }
 
     /// Each term that is only on or off: whether it is on, its option, and how a builder gets it.
-    fn flags(self) -> [(bool, &'static str, Switch); 7] {
+    fn flags(self) -> [(bool, &'static str, Switch); 11] {
         [
             (self.scale, "--scale", ProblemBuilder::scale),
             (self.bias, "--bias", ProblemBuilder::bias),
@@ -75,6 +111,14 @@ impl Terms {
             (self.residual_after, "--residual-after", ProblemBuilder::residual_after),
             (self.pre_activation, "--pre-activation", ProblemBuilder::pre_activation),
             (self.post_affine, "--post-affine", ProblemBuilder::post_affine),
+            (self.sum, "--sum", ProblemBuilder::sum),
+            (self.sum_of_squares, "--sum-of-squares", ProblemBuilder::sum_of_squares),
+            (self.image_sum, "--image-sum", ProblemBuilder::image_sum),
+            (
+                self.fp32_weight_gradient,
+                "--fp32-weight-gradient",
+                ProblemBuilder::fp32_weight_gradient,
+            ),
         ]
     }
 

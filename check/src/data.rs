@@ -128,6 +128,7 @@ fn period(operand: Operand) -> u64 {
         Operand::PreActivation => 261_977,
         Operand::PostScale => 261_973,
         Operand::PostBias => 261_971,
+        Operand::Sum | Operand::SumOfSquares | Operand::ImageSum => unreachable!("never read"),
         Operand::Declared(declared) => DECLARED[declared.position()],
     }
 }

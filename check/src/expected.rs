@@ -6,10 +6,12 @@ use std::ops::Range;
 use fastrand::Rng;
 use rayon::prelude::*;
 use tileconv_model::conv::View;
+use tileconv_model::sums::Summand;
 use tileconv_model::{Architecture, DType, Op, Operand, Problem};
 
 use crate::element::decode;
 use crate::inputs::Inputs;
+use crate::sums::summands;
 use crate::tensor::{Index, index_at, offset};
 use crate::tolerance::{Accepted, Tolerance};
 
@@ -17,6 +19,8 @@ use crate::tolerance::{Accepted, Tolerance};
 const BUDGET: u64 = 1 << 27;
 /// The fewest and the most outputs in a sample, whatever the budget says.
 const SAMPLE: (u64, u64) = (64, 8192);
+/// The fewest totals in a sample of a sum. Each takes a whole channel of outputs.
+const FEWEST_TOTALS: u64 = 3;
 /// The longest run of neighbours in a sample.
 const RUN: u64 = 32;
 /// Outputs fewer than this many elements apart are fetched in one copy.
@@ -53,7 +57,7 @@ pub struct Mismatch {
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} checked outputs are wrong", self.wrong, self.checked)?;
-        if let Operand::Declared(_) | Operand::PreActivation = self.written {
+        if !matches!(self.written, Operand::X | Operand::W | Operand::Y) {
             write!(f, " in {}", self.written)?;
         }
         self.first.iter().try_for_each(|(index, result, accepted)| {
@@ -64,16 +68,16 @@ impl fmt::Display for Mismatch {
 
 impl Expected {
     /// Evaluates the reference of a `written` operand, in parallel, with the errors that `arch` may
-    /// make. Every written operand lies like the output.
+    /// make.
     pub fn new(written: Operand, inputs: &Inputs, arch: &Architecture) -> Self {
-        let view = inputs.problem.conv().output();
+        let view = &inputs.problem.view(written);
         let tolerance = Tolerance::new(inputs, arch);
         let evaluate = |index| Output {
             index,
             offset: offset(view, index),
             accepted: tolerance.accepted(written, index),
         };
-        let outputs = choose(&inputs.problem).into_par_iter().map(evaluate).collect();
+        let outputs = choose(&inputs.problem, written).into_par_iter().map(evaluate).collect();
         let dtype = inputs.problem.operand(written).dtype;
         Self { problem: inputs.problem.clone(), written, dtype, outputs }
     }
@@ -93,7 +97,7 @@ impl Expected {
     /// does not know them.
     pub fn gap_bytes(&self) -> impl Iterator<Item = (usize, usize)> {
         let size = self.dtype.bytes() as usize;
-        let is_complete = self.count() == self.problem.conv().output().elements();
+        let is_complete = self.count() == self.problem.view(self.written).elements();
         self.clusters().filter(move |_| is_complete).enumerate().flat_map(move |(window, run)| {
             let at = move |output: &Output| (output.offset - run[0].offset) as usize * size;
             let between = run.windows(2).flat_map(move |pair| at(&pair[0]) + size..at(&pair[1]));
@@ -133,16 +137,24 @@ impl Expected {
 }
 
 /// The outputs to check, in the order of their addresses.
-fn choose(problem: &Problem) -> Vec<Index> {
-    let conv = problem.conv();
+fn choose(problem: &Problem, written: Operand) -> Vec<Index> {
+    let (conv, view) = (problem.conv(), problem.view(written));
     let mut axes = [0, 1, 2, 3, 4];
-    axes.sort_by_key(|&axis| std::cmp::Reverse(conv.output().strides[axis]));
-    let by_address = View { shape: axes.map(|axis| conv.output().shape[axis]), ..*conv.output() };
+    axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis]));
+    let by_address = View { shape: axes.map(|axis| view.shape[axis]), ..view };
 
     // Besides its products an output pays for its epilogue, and for finding each tap.
-    let overhead = 32 + if conv.op == Op::BwdWeight { 0 } else { 8 * conv.taps() };
-    let affordable = BUDGET / (conv.terms() + overhead);
-    let count = affordable.clamp(SAMPLE.0, SAMPLE.1);
+    const EPILOGUE: u64 = 32;
+    let work = conv.terms() + EPILOGUE + if conv.op == Op::BwdWeight { 0 } else { 8 * conv.taps() };
+    let (work, fewest) = match conv.sum(written) {
+        Some(sum) => {
+            let each = if sum.summand == Summand::Gradient { EPILOGUE } else { work };
+            (each.saturating_mul(summands(sum, problem).elements().max(1)), FEWEST_TOTALS)
+        }
+        None => (work, SAMPLE.0),
+    };
+    let affordable = BUDGET / work;
+    let count = affordable.clamp(fewest, SAMPLE.1);
     let positions = match by_address.elements() {
         elements if elements <= affordable.max(count) => (0..elements).collect(),
         _ => sample(&by_address, count),
@@ -157,7 +169,7 @@ fn choose(problem: &Problem) -> Vec<Index> {
 
 /// Row-major positions: runs at both ends, and around elements of which many lie on borders.
 fn sample(view: &View, count: u64) -> Vec<u64> {
-    let run = (count / RUN).min(RUN);
+    let run = (count / RUN).clamp(1, RUN);
     let mut rng = Rng::with_seed(view.elements());
     let anywhere = std::iter::repeat_with(|| {
         view.shape.iter().fold(0, |position, &extent| {

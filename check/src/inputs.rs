@@ -41,7 +41,9 @@ pub struct Inputs {
 impl Inputs {
     /// The operands that are read. The output is one of them unless beta is 0.
     pub fn operands(problem: &Problem, scalars: Scalars) -> impl Iterator<Item = Operand> {
-        let is_read = move |row: &OperandInfo| row.access == Access::Read || scalars.beta != 0.0;
+        let is_read = move |row: &OperandInfo| {
+            row.access == Access::Read || scalars.beta != 0.0 && problem.is_result(row.operand)
+        };
         problem.operand_table().filter(is_read).map(|row| row.operand)
     }
 

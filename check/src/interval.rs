@@ -4,7 +4,10 @@
 //! one, and whatever a compiler gets by fusing a multiply with an add. Arithmetic that fp32 does
 //! exactly stays one number. The functions' bounds are those of `common/functions.hpp`.
 
+use tileconv_model::DType;
 use tileconv_model::epilogue::{Node, Primitive};
+
+use crate::element::round;
 
 /// The relative error of one fp32 operation. A whole last place, since matrix units truncate.
 pub(crate) const FP32_STEP: f64 = f32::EPSILON as f64;
@@ -44,6 +47,12 @@ impl Interval {
     /// One number.
     pub fn exact(value: f32) -> Self {
         Self::around(value.into(), 0.0)
+    }
+
+    /// The values after they are rounded to `dtype`.
+    pub fn rounded(self, dtype: DType) -> Self {
+        let [low, high] = [self.low, self.high].map(|end| round(dtype, end as f32).into());
+        Self { low, high, ..self }
     }
 
     /// Whether `value` is one of the values.
@@ -132,14 +141,21 @@ fn apply(primitive: Primitive, argument: impl Fn(usize) -> Interval) -> Interval
     }
 }
 
-/// The value of each of `nodes`, from the accumulator and the `input` at each position.
-pub fn evaluate(nodes: &[Node], acc: Interval, input: impl Fn(usize) -> f32) -> Vec<Interval> {
+/// The value of each of `nodes`, from the accumulator and the `input` at each position. The output
+/// has the type `dtype`.
+pub fn evaluate(
+    nodes: &[Node],
+    dtype: DType,
+    acc: Interval,
+    input: impl Fn(usize) -> f32,
+) -> Vec<Interval> {
     let mut values = Vec::<Interval>::with_capacity(nodes.len());
     for node in nodes {
         values.push(match node {
             Node::Acc => acc,
             &Node::Input(position) => Interval::exact(input(position)),
             &Node::Constant(bits) => Interval::exact(f32::from_bits(bits)),
+            &Node::Rounded(node) => values[node].rounded(dtype),
             Node::Apply(primitive, arguments) => apply(*primitive, |at| values[arguments[at]]),
         });
     }

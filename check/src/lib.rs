@@ -13,6 +13,7 @@ mod inputs;
 pub mod interval;
 pub mod reference;
 pub mod standard;
+mod sums;
 pub mod tensor;
 mod timing;
 mod tolerance;

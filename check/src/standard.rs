@@ -80,7 +80,7 @@ pub fn evaluate(inputs: &Inputs, written: Operand, index: Index, acc: f64, error
     let addends = [
         factor * acc,
         f64::from(inputs.scalars.beta) * or(output, 0.0),
-        or(Operand::Bias, 0.0),
+        if epilogue.bias { or(Operand::Bias, 0.0) } else { 0.0 },
         if epilogue.residual_after { 0.0 } else { or(Operand::Residual, 0.0) },
     ];
     let argument: f64 = addends.iter().sum();
@@ -138,7 +138,7 @@ fn derivative(epilogue: Epilogue, x: f64) -> Interval {
 
 /// How far the activation's argument may lie from the true one. Zero if the sum is exact and all
 /// addends are sixteenths, small enough that fp32 holds every sum of them.
-fn argument_error(factor: f64, summation_error: f64, addends: &[f64], steps: u8) -> f64 {
+pub(crate) fn argument_error(factor: f64, summation_error: f64, addends: &[f64], steps: u8) -> f64 {
     let magnitudes: f64 = addends.iter().map(|addend| addend.abs()).sum();
     let sixteenths = addends.iter().all(|addend| (addend * 16.0).fract() == 0.0);
     if summation_error == 0.0 && sixteenths && magnitudes * 16.0 * FP32_STEP <= 2.0 {

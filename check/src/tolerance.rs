@@ -7,13 +7,14 @@
 
 use std::fmt;
 
+use tileconv_model::sums::{self, Summand};
 use tileconv_model::{Architecture, DeclaredEpilogue, Math, Operand};
 
-use crate::element::round;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Scalars};
 use crate::interval::{FP32_STEP, Interval, UNDERFLOW, evaluate};
 use crate::reference::{Sum, convolve, has_idle_non_finite_weight};
 use crate::standard;
+use crate::sums::{squares, summands, total};
 use crate::tensor::Index;
 
 /// The relative error of a product of two operands cut to TF32's 10 fraction bits.
@@ -77,12 +78,48 @@ impl<'a> Tolerance<'a> {
         }
     }
 
-    /// Evaluates the reference at `index` of a `written` tensor.
+    /// Evaluates the reference at `index` of a `written` operand.
     pub fn accepted(&self, written: Operand, index: Index) -> Accepted {
+        let problem = &self.inputs.problem;
+        let values = match problem.conv().sum(written) {
+            Some(sum) => self.total(sum, index),
+            None => self.unrounded(written, index),
+        };
+        let Interval { low, high, nan } = values.rounded(problem.operand(written).dtype);
+        Accepted { low: low as f32, high: high as f32, nan }
+    }
+
+    /// What `sum` may add up to at `index`.
+    fn total(&self, sum: sums::Sum, index: Index) -> Interval {
+        let Inputs { problem, scalars: Scalars { alpha, beta }, tensors, .. } = self.inputs;
+        let stored = |at| self.unrounded(problem.op().output(), at).rounded(problem.dtype());
+        let total = total(&summands(sum, problem), index, |at| match sum.summand {
+            Summand::Output => stored(at),
+            Summand::Square => squares(stored(at)),
+            Summand::Gradient => Interval::exact(tensors[&Operand::Y].at(at)),
+            Summand::Node(_) => self.unrounded(sum.operand, at),
+        });
+        if sum.summand != Summand::Gradient {
+            return total;
+        }
+        /// The operations that round: two products and a sum.
+        const STEPS: u8 = 3;
+        let old = tensors.get(&sum.operand).map_or(0.0, |old| old.at(index));
+        let middle = (total.low + total.high) / 2.0;
+        let addends = [f64::from(*alpha) * middle, f64::from(*beta) * f64::from(old)];
+        let error = standard::argument_error((*alpha).into(), total.high - middle, &addends, STEPS);
+        let value = addends[0] + addends[1];
+        let error = if value.is_finite() { error } else { 0.0 };
+        Interval { low: value - error, high: value + error, nan: value.is_nan() }
+    }
+
+    /// What the epilogue may compute for `written` at `index` of the output. For a declared sum, that
+    /// is its summand.
+    fn unrounded(&self, written: Operand, index: Index) -> Interval {
         let inputs = self.inputs;
         let sum = convolve(inputs, index);
         let may_be_nan = self.has_non_finite_weights && has_idle_non_finite_weight(inputs, index);
-        let Interval { low, high, nan } = match inputs.problem.epilogue() {
+        match inputs.problem.epilogue() {
             Some(epilogue) => {
                 let acc = Interval::around(sum.value, self.summation_error(sum));
                 self.declared(
@@ -97,9 +134,7 @@ impl<'a> Tolerance<'a> {
                 let stored = standard::evaluate(inputs, written, index, sum.value, error);
                 Interval { nan: stored.nan || may_be_nan, ..stored }
             }
-        };
-        let dtype = inputs.problem.operand(written).dtype;
-        Accepted { low: round(dtype, low as f32), high: round(dtype, high as f32), nan }
+        }
     }
 
     /// What a declared epilogue may store in `written`.
@@ -112,9 +147,11 @@ impl<'a> Tolerance<'a> {
     ) -> Interval {
         let (definition, operands) = (epilogue.definition(), Vec::from_iter(epilogue.operands()));
         let input = |position: usize| self.inputs.tensors[&operands[position]].at(index);
-        let further = definition.outputs.iter().find(|output| output.name == written.name());
-        let stored = further.map_or(&definition.output, |output| &output.value);
-        evaluate(&definition.nodes, acc, input)[stored.node]
+        let outputs = definition.outputs.iter().map(|output| (&output.name, &output.value));
+        let mut named = outputs.chain(definition.sums.iter().map(|sum| (&sum.name, &sum.value)));
+        let stored = named.find(|(name, _)| *name == written.name());
+        let node = stored.map_or(&definition.output, |(_, value)| value).node;
+        evaluate(&definition.nodes, self.inputs.problem.dtype(), acc, input)[node]
     }
 
     /// How far an fp32 sum of the products, in any order, may lie from the true one.

@@ -32,8 +32,9 @@ impl Draw<'_> {
         };
         // Backward-data kernels meet an activation as the forward of a transposed convolution, and
         // a derivative as they are.
-        let is_activated =
-            self.has(Feature::Clamp) || self.has(Feature::Epilogue) && self.rng.bool();
+        let is_activated = self.has(Feature::Clamp)
+            || self.has(Feature::Sums)
+            || self.has(Feature::Epilogue) && self.rng.bool();
         if self.has(Feature::Transposed) || is_activated && self.instance.op == Op::BwdData {
             transpose(&mut spec);
         }
@@ -107,6 +108,13 @@ impl Draw<'_> {
                 Terms { scale, bias: true, fp32_parameters, activation, ..Terms::default() };
             (extras.terms, extras.beta) = (terms, 0.0);
         }
+        let terms = &mut extras.terms;
+        if self.has(Feature::Sums) && op == Op::Forward {
+            (terms.sum, terms.image_sum) = self.pick(&[(true, false), (false, true), (true, true)]);
+            terms.sum_of_squares = terms.sum;
+        }
+        terms.bias |= self.has(Feature::Sums) && op == Op::BwdWeight;
+        terms.fp32_weight_gradient = self.has(Feature::Widened);
     }
 
     /// Terms of the standard epilogue for forward or backward-data. On integers they are exact.

@@ -57,6 +57,10 @@ pub enum Feature {
     Epilogue,
     /// A bias, perhaps a scale, and an activation that only clamps.
     Clamp,
+    /// Sums of y. In backward-weight, the gradient of a bias.
+    Sums,
+    /// An fp32 dw.
+    Widened,
     /// A transposed convolution, with output padding.
     Transposed,
     /// A reduction long enough to be split.
@@ -74,8 +78,11 @@ pub enum Feature {
 impl Feature {
     /// Whether the feature also occurs by chance beside other features.
     pub fn mixes(self) -> bool {
-        use Feature::{Clamp, Empty, LongReduction, NoWorkspace, OtherSplit, Tiny};
-        !matches!(self, Clamp | LongReduction | NoWorkspace | OtherSplit | Tiny | Empty)
+        use Feature::{Clamp, Empty, LongReduction, NoWorkspace, OtherSplit, Sums, Tiny, Widened};
+        !matches!(
+            self,
+            Sums | Widened | Clamp | LongReduction | NoWorkspace | OtherSplit | Tiny | Empty
+        )
     }
 }
 
@@ -120,7 +127,7 @@ impl Scenario {
     /// Each feature on integers; then rounding, subnormals, NaN and infinity.
     pub fn varied(instance: &Instance) -> impl Iterator<Item = Self> {
         use Feature::{Bilinear, Clamp, Epilogue, LongReduction, OtherSplit};
-        use Feature::{Scale, Stride, UnevenPadding};
+        use Feature::{Scale, Stride, Sums, UnevenPadding, Widened};
         let exact = Feature::VARIANTS.chunks(1).map(|feature| (feature, Data::Integers));
         let others: [(&[Feature], Data); _] = [
             (&[LongReduction, Bilinear, Epilogue], Data::Integers),
@@ -128,6 +135,8 @@ impl Scenario {
             (&[Epilogue], Data::Random),
             (&[Bilinear, Epilogue], Data::Random),
             (&[LongReduction], Data::Random),
+            (&[Sums, Widened, Clamp], Data::Random),
+            (&[Sums], Data::OneNonFinite),
             (&[], Data::Subnormal),
             (&[OtherSplit], Data::OneNonFinite),
             (&[UnevenPadding], Data::NonFinite),
@@ -149,6 +158,10 @@ impl Scenario {
 
     fn concerns(self, instance: &Instance) -> bool {
         match self.data {
+            _ if self.features == [Feature::Widened] => {
+                instance.op == Op::BwdWeight && instance.dtype != DType::Fp32
+            }
+            _ if self.features.contains(&Feature::Sums) && instance.epilogue.is_some() => false,
             Data::NonFiniteWeights => instance.op != Op::BwdWeight,
             // Matrix units may flush the subnormals of bf16 and TF32, which are below 1.2e-38.
             Data::Subnormal => match instance.dtype {

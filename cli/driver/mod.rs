@@ -85,7 +85,7 @@ pub struct Spec {
     pub axes: Vec<AxisSpec>,
     /// Whether the convolution is transposed.
     pub transposed: bool,
-    /// Whether the forward direction adds a bias.
+    /// Whether the forward direction adds a bias, and backward-weight writes its gradient.
     pub bias: bool,
     /// How fp32 is multiplied, if the command says.
     pub math: Option<Math>,

@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 use strum::{EnumMessage, VariantArray};
+use tileconv_model::epilogue::DeclaredSum;
 use tileconv_model::text::joined;
 use tileconv_model::{Architecture, DType, Family, Layout, Math, Op, Pipeline, Scheduler};
 
@@ -80,6 +81,10 @@ fn epilogues() -> Value {
             "inputs": by_name(typed("kind", words::<InputKind>())),
             "output": expression,
             "outputs": by_name(typed("of", expression.clone())),
+            "sums": by_name(closed(json!({
+                "required": ["of", "per"],
+                "properties": { "of": expression, "per": { "enum": DeclaredSum::KINDS } },
+            }))),
         },
     })))
 }

@@ -5,6 +5,7 @@ use tileconv_model::args::{Argument, KernelArguments, Late, Pointer, Source, Typ
 use tileconv_model::epilogue::{self, InputKind, Node, Primitive};
 use tileconv_model::kernel::{Entry, Kernel};
 use tileconv_model::schedule::Launch;
+use tileconv_model::sums::Summand;
 use tileconv_model::{Conv, DType, DeclaredEpilogue, DeclaredOperand, Rejection};
 
 use crate::common::index::Divisor;
@@ -78,6 +79,7 @@ pub fn functor(declared: DeclaredEpilogue, dtype: DType) -> String {
                 format!("element.template {}<{}>({operand})", input.kind, element(input.dtype))
             }
             &Node::Constant(bits) => format!("{:e}f", f32::from_bits(bits)),
+            Node::Rounded(node) => format!("element.template rounded<{}>(v{node})", element(None)),
             Node::Apply(primitive, arguments) => applied(*primitive, arguments),
         };
         let ty = if node.ty() == epilogue::Type::Number { "f32" } else { "bool" };
@@ -86,6 +88,11 @@ pub fn functor(declared: DeclaredEpilogue, dtype: DType) -> String {
     for (operand, output) in (definition.inputs.len()..).zip(&definition.outputs) {
         let (ty, node) = (element(output.dtype), output.value.node);
         text += &format!("    element.template store<{ty}>({operand}, v{node});\n");
+    }
+    for (operand, sum) in (definition.first_sum()..).zip(&definition.sums) {
+        if let Summand::Node(node) = definition.summand(sum) {
+            text += &format!("    element.template store<f32>({operand}, v{node});\n");
+        }
     }
     text + &format!("    return v{};\n  }}\n}};\n\n", definition.output.node)
 }

@@ -18,6 +18,7 @@ pub mod passes;
 pub mod prelude;
 mod prepared;
 pub mod search;
+mod sums;
 pub mod utility;
 
 // The families. `tileconv_model::with_families` lists them.

@@ -6,7 +6,7 @@
 //! with its whole epilogue. Copies move bits, so a result is still rounded once.
 //!
 //! ```text
-//! transpose in, pad in, MAIN KERNEL, split-K reduction, pad out, transpose out
+//! transpose in, pad in, MAIN KERNEL, split-K reduction, pad out, transpose out, sums
 //! ```
 
 use std::fmt::Debug;
@@ -16,14 +16,12 @@ use tileconv_model::conv::View;
 use tileconv_model::epilogue::InputKind;
 use tileconv_model::problem::Access;
 use tileconv_model::schedule::{Launch, Launches, Workspace};
-use tileconv_model::{Architecture, Conv, Operand, Rejection};
+use tileconv_model::{Architecture, Conv, DType, Operand, Rejection};
 
 use crate::cost::{Coefficients, Work};
 
 /// The copies in one launch: enough for x or y, w, the residual and the old output.
 pub(crate) const MOST_COPIES: usize = 4;
-/// The utility kernels move only elements of the instance's type.
-const MIXED_COPIES: &str = "a copied output whose epilogue has a tensor of another type";
 
 /// One step from the caller's problem towards the one that the main kernel computes.
 pub type Rewrite = fn(&mut Passes<'_>) -> Result<(), Rejection>;
@@ -48,6 +46,7 @@ pub struct Request<'a> {
 pub(crate) struct WorkspaceCopy {
     pub original: (View, Source),
     pub copy: (View, Source),
+    pub dtype: DType,
     pub direction: Direction,
 }
 
@@ -63,6 +62,11 @@ pub(crate) enum Direction {
 }
 
 impl WorkspaceCopy {
+    /// The size of `copies` in the workspace.
+    pub fn bytes(copies: &[Self]) -> u64 {
+        copies.iter().map(|each| each.copy.0.elements() * u64::from(each.dtype.bytes())).sum()
+    }
+
     /// What describes the original and the copy, reordered as origin and destination.
     pub fn in_order<T>(&self, [original, copy]: [T; 2]) -> [T; 2] {
         if self.direction == Direction::Out { [copy, original] } else { [original, copy] }
@@ -86,6 +90,13 @@ pub(crate) trait CopyKernel: Debug + Sync {
 /// One launch of a copying kernel.
 type CopyPass = (&'static dyn CopyKernel, Vec<WorkspaceCopy>);
 
+/// The launches that compute the sums of one tensor, after all others.
+#[derive(Debug)]
+pub(crate) struct SumPasses {
+    pub launches: Vec<Launch>,
+    pub time_us: f64,
+}
+
 /// A problem after some rewrites, with the copies that they take.
 #[derive(Debug)]
 pub struct Passes<'a> {
@@ -96,9 +107,12 @@ pub struct Passes<'a> {
     /// The passes before the main kernel, and those after it, in the order of their launches.
     before: Vec<CopyPass>,
     after: Vec<CopyPass>,
+    pub(crate) sums: Vec<SumPasses>,
+    /// The declared sums whose summands the epilogue stores, each with where they go.
+    pub(crate) summands: Vec<(Operand, Source)>,
     copies_us: f64,
-    /// What the copies take of the workspace, and the caller's limit on all of it.
-    workspace: Workspace,
+    /// What the copies and sums take of the workspace, and the caller's limit on all of it.
+    pub(crate) workspace: Workspace,
     workspace_limit: u64,
 }
 
@@ -111,11 +125,23 @@ impl<'a> Passes<'a> {
         workspace_limit: u64,
         rewrites: &[Rewrite],
     ) -> Result<Self, Rejection> {
-        let (before, after, work, workspace) = Default::default();
-        let (conv, copies_us) = (conv.clone(), 0.0);
-        let mut passes =
-            Self { conv, arch, costs, work, before, after, copies_us, workspace, workspace_limit };
+        let (before, after, sums, summands, work, workspace, copies_us) = Default::default();
+        let conv = conv.clone();
+        let mut passes = Self {
+            conv,
+            arch,
+            costs,
+            work,
+            before,
+            after,
+            sums,
+            summands,
+            copies_us,
+            workspace,
+            workspace_limit,
+        };
         rewrites.iter().try_for_each(|rewrite| rewrite(&mut passes))?;
+        passes.copies_us += passes.sums.iter().map(|each| each.time_us).sum::<f64>();
         passes.work = Work::new(&passes.conv, arch);
         Ok(passes)
     }
@@ -129,30 +155,29 @@ impl<'a> Passes<'a> {
     ) -> Result<(), Rejection> {
         let (output, originals) = (*self.conv.output(), self.conv.views().map(|view| *view));
         let pairs = || originals.into_iter().zip(packed).filter_map(|(a, b)| Some((a, b?)));
-        let mut all = Vec::from_iter(pairs().map(|pair| (pair, pair.0.operand == output.operand)));
+        let mut all = Vec::from_iter(pairs().map(|pair| match pair.0.operand == output.operand {
+            true => (pair, self.conv.output_dtype, Direction::Out),
+            false => (pair, self.conv.dtype, Direction::In),
+        }));
         if let Some((original, copy)) = pairs().find(|(view, _)| view.operand == output.operand) {
+            let pair = |operand| (View { operand, ..original }, View { operand, ..copy });
             for operand in self.conv.epilogue.operands() {
-                let (access, InputKind::Tensor, dtype) = self.conv.epilogue.describe(operand)
-                else {
-                    continue;
-                };
-                if dtype.is_some_and(|dtype| dtype != self.conv.dtype) {
-                    return Err(Rejection::Unsupported(MIXED_COPIES));
+                if let (access, InputKind::Tensor, dtype) = self.conv.epilogue.describe(operand) {
+                    let way = if access == Access::Read { Direction::In } else { Direction::Out };
+                    all.push((pair(operand), dtype.unwrap_or(self.conv.dtype), way));
                 }
-                let pair = (View { operand, ..original }, View { operand, ..copy });
-                all.push((pair, access == Access::Written));
             }
+            let summands = self.summands.iter().copied();
+            all.extend(summands.map(|(operand, _)| (pair(operand), DType::Fp32, Direction::Out)));
         }
 
         let (mut inward, mut outward) = (Vec::new(), Vec::new());
-        for ((view, copy), is_written) in all {
-            let bytes = copy.elements() * u64::from(self.conv.dtype.bytes());
+        for ((view, copy), dtype, direction) in all {
+            let bytes = copy.elements() * u64::from(dtype.bytes());
             let copy = (copy, Source::Workspace(self.workspace.reserve::<u8>(bytes)));
             let original = (view, self.place_of(view.operand));
-            match is_written {
-                true => outward.push(WorkspaceCopy { original, copy, direction: Direction::Out }),
-                false => inward.push(WorkspaceCopy { original, copy, direction: Direction::In }),
-            }
+            let copies = if direction == Direction::Out { &mut outward } else { &mut inward };
+            copies.push(WorkspaceCopy { original, copy, dtype, direction });
         }
         self.check_limit(self.workspace)?;
         for copies in inward.chunks(MOST_COPIES).chain(outward.chunks(MOST_COPIES)) {
@@ -178,7 +203,7 @@ impl<'a> Passes<'a> {
         Request { conv, work, arch, costs, workspace_limit }
     }
 
-    /// The time of the passes that copy.
+    /// The time of the passes that copy and that sum.
     pub fn copies_us(&self) -> f64 {
         self.copies_us
     }
@@ -197,18 +222,26 @@ impl<'a> Passes<'a> {
         }
         let launch = |(kernel, copies): &CopyPass| kernel.launch(self, copies);
         let launches = self.before.iter().map(launch).chain(own.into_iter().map(Ok));
-        Ok((launches.chain(self.after.iter().map(launch)).collect::<Result<_, _>>()?, workspace))
+        let launches = launches.chain(self.after.iter().map(launch));
+        let mut launches = launches.collect::<Result<Vec<_>, _>>()?;
+        if self.conv.output().elements() == 0 {
+            launches.clear();
+        }
+        launches.extend(self.sums.iter().flat_map(|each| each.launches.clone()));
+        Ok((launches, workspace))
     }
 
-    /// Where the latest copy of an operand lies, or else the caller's buffer.
+    /// Where the latest copy of an operand lies, or else the caller's buffer. For a declared sum it
+    /// is where the epilogue stores the summands.
     fn place_of(&self, operand: Operand) -> Source {
         let copies =
             self.before.iter().chain(self.after.iter().rev()).flat_map(|(_, copies)| copies);
-        let latest = copies.map(|each| each.copy).rfind(|(view, _)| view.operand == operand);
+        let copies = copies.map(|each| (each.copy.0.operand, each.copy.1));
+        let latest = self.summands.iter().copied().chain(copies).rfind(|place| place.0 == operand);
         latest.map_or(Source::Buffer(operand), |(_, source)| source)
     }
 
-    fn check_limit(&self, workspace: Workspace) -> Result<(), Rejection> {
+    pub(crate) fn check_limit(&self, workspace: Workspace) -> Result<(), Rejection> {
         let (needed, limit) = (workspace.bytes(), self.workspace_limit);
         if needed <= limit { Ok(()) } else { Err(Rejection::Workspace { needed, limit }) }
     }

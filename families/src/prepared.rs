@@ -11,7 +11,7 @@ use crate::family::{Estimator, Planner, Rules};
 use crate::passes::{Passes, Rewrite};
 use crate::search::Search;
 use crate::utility::transpose;
-use crate::{epilogue, utility};
+use crate::{epilogue, sums, utility};
 
 /// An instance with its geometry and its costs. The [`Passes`] that it is given must come from its
 /// own [rewrites](Self::rewrites) of a problem that matches its signature.
@@ -37,7 +37,8 @@ impl<'a> Prepared<'a> {
         instance.check_ranges()?;
         let (planner, roofline) = (rules.planner(instance, arch)?, Roofline::new(instance, arch));
         let transposes = (instance.layout == Layout::Nhwc).then_some(transpose::all as Rewrite);
-        let rewrites = planner.rewrites(Vec::from_iter(transposes));
+        let mut rewrites = planner.rewrites(Vec::from_iter(transposes));
+        rewrites.insert(0, sums::plan);
         let constants = planner.estimator().unwrap_or(&roofline).instance_constants(costs);
         Ok(Self { instance, planner, rewrites, roofline, constants, correction })
     }
@@ -108,9 +109,6 @@ impl<'a> Prepared<'a> {
             own.iter_mut().for_each(|launch| launch.symbol = name.to_owned() + launch.suffix);
         }
         let (mut launches, workspace) = passes.around((own, partials))?;
-        if passes.conv.output().elements() == 0 {
-            launches.clear();
-        }
         for launch in launches.iter_mut().filter(|launch| launch.symbol.is_empty()) {
             launch.symbol = match launch.is_utility() {
                 true => utility::name(self.instance.dtype) + launch.suffix,

@@ -2,6 +2,7 @@
 
 pub use crate::epilogue::Epilogue;
 use crate::epilogue::InputKind;
+use crate::sums::{StandardSums, Sum};
 use crate::{DType, Layout, Math, Op, Operand};
 
 /// One spatial axis. Tap `t` of output `o` reads input `o * stride + t * dilation - pad`.
@@ -120,6 +121,8 @@ pub struct Conv {
     pub op: Op,
     /// The element type.
     pub dtype: DType,
+    /// The element type of the tensor that is written.
+    pub output_dtype: DType,
     /// The least precise multiplication that the caller accepts.
     pub math: Math,
     /// The number of groups.
@@ -134,6 +137,8 @@ pub struct Conv {
     pub y: View,
     /// What is fused into the store.
     pub epilogue: Epilogue,
+    /// The sums that are asked for, besides those of a declared epilogue.
+    pub standard_sums: StandardSums,
     /// A power of two, in bytes, that divides the address of every buffer.
     pub alignment: u64,
 }
@@ -184,6 +189,26 @@ impl Conv {
             Op::BwdData => &self.x,
             Op::BwdWeight => &self.w,
         }
+    }
+
+    /// Whether the output is fp32 although the inputs are 16-bit.
+    pub fn widens(&self) -> bool {
+        self.output_dtype != self.dtype
+    }
+
+    /// The element type of the bias's gradient: that of dw, or fp32 if the bias is.
+    pub fn bias_gradient_dtype(&self) -> DType {
+        if self.standard_sums.fp32_bias { DType::Fp32 } else { self.output_dtype }
+    }
+
+    /// Every sum of the problem.
+    pub fn sums(&self) -> impl Iterator<Item = Sum> + use<> {
+        self.standard_sums.with(self.epilogue.declared)
+    }
+
+    /// The sum that `operand` holds, if it holds one.
+    pub fn sum(&self, operand: Operand) -> Option<Sum> {
+        self.sums().find(|sum| sum.operand == operand)
     }
 
     /// The tensors that are read: the gathered operand, and then the dense operand.

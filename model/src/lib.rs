@@ -26,6 +26,7 @@ pub mod schedule;
 pub mod shard;
 pub mod signature;
 pub mod split;
+pub mod sums;
 pub mod text;
 mod vocabulary;
 

@@ -16,7 +16,7 @@ pub enum Operand {
     W,
     /// y or dy.
     Y,
-    /// One value for each channel of y, adjacent in memory.
+    /// One value for each channel of y, adjacent in memory: the bias, or its gradient.
     Bias,
     /// A tensor with the shape and strides of the output.
     Residual,
@@ -29,7 +29,13 @@ pub enum Operand {
     PostScale,
     /// One fp32 addend for each channel of y, which follows the activation.
     PostBias,
-    /// An input or a further output of a declared epilogue.
+    /// The fp32 sum of y for each channel.
+    Sum,
+    /// The fp32 sum of the squares of y for each channel.
+    SumOfSquares,
+    /// The fp32 sum of y for each image and channel, packed with the channels adjacent.
+    ImageSum,
+    /// An input, a further output or a sum of a declared epilogue.
     /// [`Problem::operand_named`](crate::Problem::operand_named) finds it.
     Declared(DeclaredOperand),
 }
@@ -39,10 +45,10 @@ pub enum Operand {
 pub struct DeclaredOperand(pub(crate) &'static (usize, String));
 
 impl DeclaredOperand {
-    /// The most inputs and further outputs, together, of one epilogue.
+    /// The most inputs, further outputs and sums, together, of one epilogue.
     pub const MOST: usize = 8;
 
-    /// The operand's position among the epilogue's inputs and further outputs.
+    /// The operand's position among the epilogue's inputs, further outputs and sums.
     pub fn position(self) -> usize {
         self.0.0
     }
@@ -73,6 +79,9 @@ impl Operand {
             Self::PreActivation => 6,
             Self::PostScale => 7,
             Self::PostBias => 8,
+            Self::Sum => 9,
+            Self::SumOfSquares => 10,
+            Self::ImageSum => 11,
             Self::Declared(declared) => Self::VARIANTS.len() + declared.position(),
         }
     }
@@ -89,6 +98,9 @@ impl Operand {
             Self::PreActivation => "pre_activation",
             Self::PostScale => "post_scale",
             Self::PostBias => "post_bias",
+            Self::Sum => "sum",
+            Self::SumOfSquares => "sum_of_squares",
+            Self::ImageSum => "image_sum",
             Self::Declared(declared) => &declared.0.1,
         }
     }
@@ -106,6 +118,9 @@ impl VariantArray for Operand {
         Self::PreActivation,
         Self::PostScale,
         Self::PostBias,
+        Self::Sum,
+        Self::SumOfSquares,
+        Self::ImageSum,
     ];
 }
 

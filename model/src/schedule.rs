@@ -9,7 +9,7 @@ use crate::{Rejection, Split};
 pub struct Schedule {
     /// How the work is divided between blocks.
     pub split: Split,
-    /// The launches; none when the output is empty.
+    /// The launches; none when there is nothing to write.
     pub launches: Vec<Launch>,
     /// The scratch memory that the launches share.
     pub workspace: Workspace,
@@ -64,7 +64,7 @@ impl Launch {
         })
     }
 
-    /// Whether the launch runs a utility kernel (a transpose, a padding or a split-K reduction),
+    /// Whether the launch runs a utility kernel (a transpose, a padding, a split-K reduction or a sum),
     /// and not the chosen instance.
     pub fn is_utility(&self) -> bool {
         !self.suffix.is_empty()

@@ -75,11 +75,20 @@ fn a_layout_must_be_stated_exactly_where_it_matters() {
 }
 
 #[test]
-fn only_forward_takes_an_epilogue() {
-    for fused in [small().bias(), small().residual(), small().activation(Activation::Gelu)] {
-        assert!(fused.build(Op::Forward).is_ok());
-        assert_eq!(fused.build(Op::BwdData), Err(ProblemError::EpilogueNotForward(Op::BwdData)));
-    }
+fn each_direction_takes_its_part_of_a_layer() {
+    let layer = small().bias().residual().activation(Activation::Gelu).sum().fp32_weight_gradient();
+    let rows = |op| {
+        let problem = layer.build(op).unwrap();
+        let rows = problem.operand_table().map(|row| format!("{} {}", row.name, row.dtype));
+        Vec::from_iter(rows).join(", ")
+    };
+    assert_eq!(rows(Op::Forward), "x fp16, w fp16, y fp16, bias fp16, residual fp16, sum fp32");
+    assert_eq!(layer.build(Op::BwdData), small().build(Op::BwdData));
+    assert_eq!(rows(Op::BwdWeight), "x fp16, dw fp32, dy fp16, dbias fp32");
+    assert_eq!(
+        layer.scale().build(Op::BwdData),
+        Err(ProblemError::EpilogueNotForward(Op::BwdData))
+    );
 }
 
 #[test]

@@ -21,7 +21,8 @@ fn declare(output: &str) -> Epilogue {
 
 fn reference(epilogue: DeclaredEpilogue, [acc, a, b]: [f32; 3]) -> Interval {
     let definition = epilogue.definition();
-    evaluate(&definition.nodes, Interval::exact(acc), |input| [a, b][input])[definition.output.node]
+    evaluate(&definition.nodes, tileconv::DType::Fp32, Interval::exact(acc), |input| [a, b][input])
+        [definition.output.node]
 }
 
 fn number(rng: &mut Rng, depth: u32) -> String {
@@ -220,7 +221,7 @@ fn mistakes_are_reported_where_they_are_written() {
   short: { output: acc * }
   names: { output: acc, inputs: { w: scalar, fn: scalar, A: scalar } }
   kinds: { output: acc, inputs: { a: chanel, b: { kind: tensor, dtype: fp61 } } }
-  sums: { output: acc, sums: { sum: { of: output, per: channel } } }
+  sums: { output: acc, sums: { sum: { of: output, per: tensor } } }
   further: { output: acc, outputs: { a: \"min(output)\", b: acc.abs(), c: 1e40, d: acc % 2 } }
   fine: { output: acc }
 sets:
@@ -242,7 +243,7 @@ sets:
         a.yaml:12:58: in epilogue `names`: `A` is no name; use up to 32 of a-z, 0-9 and `_`, a letter first
         a.yaml:13:38: unknown kind `chanel` (did you mean `channel`?); use one of scalar, channel, image_channel, tensor
         a.yaml:13:72: unknown dtype `fp61` (did you mean `fp16`?); use one of fp16, bf16, fp32
-        a.yaml:14:30: `sums` are not supported; reduce the output in a pass of its own
+        a.yaml:14:32: in epilogue `sums`: a sum is per `channel` or `image_channel`, not per `tensor`
         a.yaml:15:42: in epilogue `further`: `min` takes 2 arguments, not 1
         a.yaml:15:63: in epilogue `further`: an epilogue has no methods; write `abs(v)`
         a.yaml:15:73: in epilogue `further`: this number is outside fp32's range; use 0, or 1.2e-38 to 3.4e38

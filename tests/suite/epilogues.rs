@@ -102,7 +102,7 @@ fn check_plans(epilogue: DeclaredEpilogue, plans: &[(&str, &str)]) {
 #[test]
 fn epilogues_pass_through_transposes_padding_and_split_k() {
     check_plans(
-        everything(DType::Fp16),
+        everything(DType::Fp32),
         &[
             ("-n 3 -c 8 -k 16 -H 5 -W 6 -F 1", "_transpose||_transpose"),
             ("-n 3 -c 8 -k 16 -H 5 -W 6 -F 2", "_transpose||_transpose"),
@@ -111,6 +111,24 @@ fn epilogues_pass_through_transposes_padding_and_split_k() {
             ("-n 2 -c 4 -k 8 -H 4 -W 4 -y 2 -x 2 -u 2 -v 2 -I NHWC -f NHWC -O NHWC -F 1", "_pad|"),
         ],
     );
+}
+
+#[test]
+fn sums_of_any_expression_pass_through_copies_and_split_k() {
+    let epilogue = Epilogue::new("sums", "let v = acc + t; relu(v)")
+        .input("t", InputKind::Tensor)
+        .sum("total", "output", InputKind::Channel)
+        .sum("again", "output", InputKind::Channel)
+        .sum("energy", "output * output", InputKind::ImageChannel)
+        .sum("mixed", "v * t - output", InputKind::ImageChannel);
+    let sums = "_sum|_total|_sum|_total|_total|_total";
+    let plans = [
+        ("-n 3 -c 8 -k 16 -H 5 -W 6 -I NHWC -f NHWC -O NHWC -F 1", ""),
+        ("-n 2 -c 5 -k 7 -H 5 -W 6 -F 2", "_transpose|_pad||_pad|_transpose"),
+        ("-n 2 -c 1024 -k 8 -H 3 -W 4 -F 1", "_transpose||_reduce|_transpose"),
+    ]
+    .map(|(command, passes)| (command, format!("{passes}|{sums}")));
+    check_plans(epilogue.build().unwrap(), &plans.each_ref().map(|(a, b)| (*a, b.as_str())));
 }
 
 #[test]
@@ -136,7 +154,6 @@ fn what_a_plan_cannot_do_is_refused() {
         (format!("{layer} -F 1"), "declared for another epilogue"),
         (format!("--epilogue all {layer} -F 4"), "but not bwd_weight"),
         (format!("--epilogue all {layer} -b 1 -F 1"), "replaces the standard one"),
-        (format!("--epilogue all {layer} -F 1"), "has a tensor of another type"),
         (format!("--epilogue all {layer} {last} --out_strides 8,1,32,16 -F 1"), "interleaved"),
     ] {
         assert_contains(&folder.fails(&format!("{run} {line}")), cause);
@@ -152,6 +169,7 @@ const SCALED: &str = "epilogues:
     inputs: { bias: channel, gain: scalar }
     output: let v = acc + bias; gain * relu(v)
     outputs: { before: v }
+    sums: { energy: { of: output * output, per: channel }, pooled: { of: v, per: image_channel } }
 sets:
   - name: scaled
     signature: { dtype: fp32, layout: nchw, epilogue: scaled }
@@ -165,7 +183,12 @@ const INPUTS: [(&str, &[usize], &[f32]); 4] = [
     ("bias", &[2], &[1., 5.]),
     ("gain", &[1], &[10.]),
 ];
-const RESULTS: [(&str, [f32; 4]); 2] = [("y", [20., 0., 70., 10.]), ("before", [2., -1., 7., 1.])];
+const RESULTS: [(&str, &[f32]); 4] = [
+    ("y", &[20., 0., 70., 10.]),
+    ("before", &[2., -1., 7., 1.]),
+    ("energy", &[400., 5000.]),
+    ("pooled", &[1., 8.]),
+];
 
 fn scaled() -> Folder {
     Folder::with_bundle(Build::new().source(Source::new("a.yaml", SCALED)).target("host:gfx942"))
@@ -183,7 +206,7 @@ fn the_command_loads_saves_tunes_and_subsets_by_name() {
     let bytes = fs::read(folder.path("saved")).unwrap();
     let saved = SafeTensors::deserialize(&bytes).unwrap();
     for (name, values) in RESULTS {
-        assert_eq!(saved.tensor(name).unwrap().data(), encode(DType::Fp32, &values));
+        assert_eq!(saved.tensor(name).unwrap().data(), encode(DType::Fp32, values));
     }
 
     folder.succeeds(&format!("tune {on} --config tuned.toml {LAYER}"));
@@ -217,12 +240,14 @@ fn a_program_binds_by_name() -> tileconv::Result<()> {
 
     let upload = |values| TypedBuffer::from_slice(dispatcher.device(), values).unwrap();
     let inputs = INPUTS.map(|(name, _, values)| (name, upload(values)));
-    let outputs = RESULTS.map(|(name, _)| (name, upload(&[0.0; 4])));
+    let outputs = RESULTS.map(|(name, values)| (name, upload(&[0.0; 4][..values.len()])));
     let mut bindings = Bindings::default();
     for (name, buffer) in inputs.iter().chain(&outputs) {
         assert_contains(&plan.launch(bindings).unwrap_err().to_string(), "is not bound");
         bindings = bindings.buffer(problem.operand_named(name)?, buffer);
     }
+    let workspace = dispatcher.device().allocate(plan.workspace_bytes())?;
+    let bindings = bindings.workspace(&workspace);
     plan.launch(bindings)?;
     for ((_, buffer), (_, expected)) in outputs.iter().zip(RESULTS) {
         assert_eq!(buffer.to_vec()?, expected);

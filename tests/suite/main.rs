@@ -45,6 +45,7 @@ mod skips;
 mod stored_files;
 mod structure;
 mod subset;
+mod sums;
 mod support;
 mod tensor_files;
 mod toeplitz;

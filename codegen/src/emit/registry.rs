@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 use tileconv_model::arch::{AsyncCopy, Card, Instruction, Unit, Vendor};
-use tileconv_model::epilogue::{Definition, Expression, Input, InputKind, Node, Output, Primitive};
+use tileconv_model::epilogue::{
+    DeclaredSum, Definition, Expression, Input, InputKind, Node, Output, Primitive,
+};
 use tileconv_model::kernel::Resources;
 use tileconv_model::{
     Architecture, DType, DeclaredEpilogue, Family, Instance, Layout, Math, Op, Pipeline, Scheduler,
@@ -118,7 +120,8 @@ structs! {
         name, also, vendor, wave_size, lds_bytes, registers, async_copy, buffer_loads, lds_banks,
         unit, card, instructions, pipelines, default_pipeline, default_scheduler
     }
-    model::epilogue => Definition { name, inputs, nodes, output, outputs }
+    model::epilogue => Definition { name, inputs, nodes, output, outputs, sums }
+    model::epilogue => DeclaredSum { name, value, per }
     model::epilogue => Input { name, kind, dtype }
     model::epilogue => Output { name, value, dtype }
     model::epilogue => Expression { text, node }
@@ -148,6 +151,7 @@ impl Rust for Node {
             Self::Acc => quote!(Acc),
             Self::Input(position) => quote!(Input(#position)),
             Self::Constant(bits) => quote!(Constant(#bits)),
+            Self::Rounded(node) => quote!(Rounded(#node)),
             Self::Apply(primitive, arguments) => {
                 let (primitive, arguments) = (primitive.rust(), arguments.rust());
                 quote!(Apply(#primitive, #arguments))

@@ -6,7 +6,7 @@ mod syntax;
 use lower::Lowering;
 use syntax::Mistake;
 use tileconv_model::epilogue::{
-    Definition, Expression, Input, InputKind, Node, Output, check_name,
+    DeclaredSum, Definition, Expression, Input, InputKind, Node, Output, check_name,
 };
 use tileconv_model::{DType, DeclaredEpilogue, DeclaredOperand};
 
@@ -49,12 +49,15 @@ pub struct Epilogue {
     pub(crate) output: Text,
     /// The name, the expression and the stated type of each further output.
     pub(crate) outputs: Vec<(Text, Text, Option<DType>)>,
+    /// The name, the expression and the shape of each sum.
+    pub(crate) sums: Vec<(Text, Text, InputKind)>,
 }
 
 impl Epilogue {
     /// An epilogue that stores the expression `output` in y or dx.
     pub fn new(name: &str, output: &str) -> Self {
-        Self { name: name.into(), inputs: Vec::new(), output: output.into(), outputs: Vec::new() }
+        let (inputs, outputs, sums) = Default::default();
+        Self { name: name.into(), inputs, output: output.into(), outputs, sums }
     }
 
     /// Adds an input of the output's type.
@@ -82,18 +85,26 @@ impl Epilogue {
         self
     }
 
+    /// Also stores the fp32 sum of the expression `of` over the pixels, `per` channel or image and
+    /// channel. It sees what a further output sees, but `output` is the rounded value that is stored.
+    pub fn sum(mut self, name: &str, of: &str, per: InputKind) -> Self {
+        self.sums.push((name.into(), of.into(), per));
+        self
+    }
+
     /// Parses and checks the declaration.
     pub fn build(&self) -> Result<DeclaredEpilogue, Diagnostics> {
-        let mut found = self.mistaken_names();
-        if self.inputs.len() + self.outputs.len() > DeclaredOperand::MOST {
-            found.push(self.mistake(
-                &self.name,
-                format!(
-                    "there are {} inputs and further outputs, above the limit of {}",
-                    self.inputs.len() + self.outputs.len(),
-                    DeclaredOperand::MOST
-                ),
-            ));
+        let (mut found, most) = (self.mistaken_names(), DeclaredOperand::MOST);
+        let count = self.inputs.len() + self.outputs.len() + self.sums.len();
+        if count > most {
+            let message = format!(
+                "there are {count} inputs, further outputs and sums, above the limit of {most}"
+            );
+            found.push(self.mistake(&self.name, message));
+        }
+        for (name, _, per) in self.sums.iter().filter(|sum| !DeclaredSum::KINDS.contains(&sum.2)) {
+            let message = format!("a sum is per `channel` or `image_channel`, not per `{per}`");
+            found.push(self.mistake(name, message));
         }
         Diagnostics::check(found)?;
         let parsed = syntax::with_room(|| self.parse());
@@ -105,6 +116,7 @@ impl Epilogue {
 
     fn mistaken_names(&self) -> Vec<Diagnostic> {
         let operands = self.inputs.iter().map(|i| &i.0).chain(self.outputs.iter().map(|o| &o.0));
+        let operands = operands.chain(self.sums.iter().map(|sum| &sum.0));
         let operands = Vec::from_iter(operands.take(DeclaredOperand::MOST));
         let check_operand = |at: usize, name: &str| {
             check_name(name)?;
@@ -148,6 +160,16 @@ impl Epilogue {
             }
             lowering.scope.truncate(shared);
         }
+        let mut sums = Vec::new();
+        for (Text { text: name, .. }, value, per) in &self.sums {
+            let stored = lowering.node(Node::Rounded(output.node));
+            lowering.scope.push(("output".to_owned(), stored));
+            match lower(&mut lowering, name, value) {
+                Ok(value) => sums.push(DeclaredSum { name: name.clone(), value, per: *per }),
+                Err(mistake) => found.push(mistake),
+            }
+            lowering.scope.truncate(shared);
+        }
         Diagnostics::check(found)?;
         Ok(Definition {
             name: self.name.text.clone(),
@@ -155,6 +177,7 @@ impl Epilogue {
             nodes: lowering.nodes,
             output,
             outputs,
+            sums,
         })
     }
 

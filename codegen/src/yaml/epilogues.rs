@@ -1,6 +1,6 @@
 //! The `epilogues` of a kernel-set file.
 
-use tileconv_model::epilogue::STANDARD;
+use tileconv_model::epilogue::{InputKind, STANDARD};
 use tileconv_model::text::Word;
 use tileconv_model::{DType, DeclaredEpilogue};
 
@@ -47,15 +47,21 @@ impl Reader<'_> {
         }
         let output = self.required("an epilogue", "output", node, &mut keys);
         let output = output.and_then(|node| self.placed("output", node));
-        if keys.entries.iter().any(|(key, _)| key.value.text() == Some("sums")) {
-            let message = "`sums` are not supported; reduce the output in a pass of its own";
-            keys.get("sums").into_iter().for_each(|sums| self.report(sums, message));
-        }
+        let sums = self.entries("sums", &mut keys).into_iter();
+        let sums = sums.filter_map(|(name, node)| self.sum(name, node)).collect();
         self.refuse_unknown("an epilogue", &keys);
 
         let output = output.filter(|_| self.found.len() == sound)?;
-        let built = Epilogue { name, inputs, output, outputs }.build();
+        let built = Epilogue { name, inputs, output, outputs, sums }.build();
         built.map_err(|mistakes| self.found.extend_from_slice(mistakes.as_slice())).ok()
+    }
+
+    fn sum(&mut self, name: Text, node: &Node) -> Option<(Text, Text, InputKind)> {
+        let mut keys = self.mapping("a sum", node)?;
+        let [of, per] = ["of", "per"].map(|key| self.required("a sum", key, node, &mut keys));
+        self.refuse_unknown("a sum", &keys);
+        let (of, per) = (self.placed(&name.text, of?), self.word("per", per?));
+        Some((name, of?, per?))
     }
 
     /// The names and values of the mapping under `key`.

@@ -47,8 +47,15 @@ fn epilogues(all: impl IntoIterator<Item = DeclaredEpilogue>) -> String {
         let inputs =
             own.inputs.iter().map(|i| typed(&i.name, "kind", &i.kind.to_string(), i.dtype));
         let outputs = own.outputs.iter().map(|o| typed(&o.name, "of", &o.value.text, o.dtype));
+        let sums = own.sums.iter().map(|sum| {
+            format!("{}: {{ of: {}, per: {} }}", json!(sum.name), json!(sum.value.text), sum.per)
+        });
+        let sums = match own.sums.is_empty() {
+            true => String::new(),
+            false => format!("    sums: {{ {} }}\n", joined(sums, ", ")),
+        };
         format!(
-            "  {}:\n    inputs: {{ {} }}\n    output: {}\n    outputs: {{ {} }}\n",
+            "  {}:\n    inputs: {{ {} }}\n    output: {}\n    outputs: {{ {} }}\n{sums}",
             json!(own.name),
             joined(inputs, ", "),
             json!(own.output.text),

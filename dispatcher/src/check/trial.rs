@@ -17,7 +17,7 @@ pub struct Trial {
     /// The first arena is checked, and the others are made for timing.
     arenas: Vec<Arena>,
     scalars: Scalars,
-    /// The output, and then the further outputs of a declared epilogue.
+    /// The output, and then the further outputs and the sums.
     written: Vec<Written>,
 }
 

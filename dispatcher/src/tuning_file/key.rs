@@ -10,8 +10,8 @@ use crate::model::conv::Axis;
 use crate::model::epilogue::STANDARD;
 use crate::{Activation, DType, Layout, Math, Op, Operand, Problem};
 
-/// One fact about a device or a problem. Together they tell apart any two that differ in speed.
-/// A new key goes at the end, with a [default](Key::default_fact).
+/// One fact about a device or a problem. Together they tell apart any two that may want different
+/// instances. A new key goes at the end, with a [default](Key::default_fact).
 #[derive(
     Clone, Copy, Debug, PartialEq, PartialOrd, strum::Display, IntoStaticStr, VariantArray,
 )]
@@ -44,6 +44,10 @@ pub(super) enum Key {
     PreActivation,
     PostAffine,
     Derivative,
+    Sum,
+    SumOfSquares,
+    ImageSum,
+    Fp32WeightGradient,
 }
 
 /// A fact, or a pattern for one.
@@ -119,6 +123,10 @@ pub(super) fn problem_facts(problem: &Problem) -> ProblemFacts {
         Value::Flag(conv.epilogue.pre_activation),
         Value::Flag(conv.epilogue.post_affine),
         Value::text(conv.epilogue.derivative),
+        Value::Flag(conv.standard_sums.sum),
+        Value::Flag(conv.standard_sums.sum_of_squares),
+        Value::Flag(conv.standard_sums.image_sum),
+        Value::Flag(conv.widens()),
     ]
 }
 
@@ -139,7 +147,11 @@ impl Key {
             | Self::Scale
             | Self::ResidualAfter
             | Self::PreActivation
-            | Self::PostAffine => Some(Value::Flag(false)),
+            | Self::PostAffine
+            | Self::Sum
+            | Self::SumOfSquares
+            | Self::ImageSum
+            | Self::Fp32WeightGradient => Some(Value::Flag(false)),
             Self::Activation | Self::Derivative => Some(Value::text(Activation::Identity)),
             Self::Epilogue => Some(Value::text(STANDARD)),
             Self::Device | Self::Arch | Self::Units | Self::Op | Self::Dtype | Self::Layout => None,
@@ -173,7 +185,11 @@ impl Key {
             | Self::Scale
             | Self::ResidualAfter
             | Self::PreActivation
-            | Self::PostAffine => (value.as_bool().map(Value::Flag), "true or false"),
+            | Self::PostAffine
+            | Self::Sum
+            | Self::SumOfSquares
+            | Self::ImageSum
+            | Self::Fp32WeightGradient => (value.as_bool().map(Value::Flag), "true or false"),
             Self::Stride | Self::Dilation | Self::Padding => {
                 (numbers(value, 1), "a list of 1 to 3 whole numbers, such as [1, \"*\"]")
             }

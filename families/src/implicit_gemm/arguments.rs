@@ -107,7 +107,7 @@ impl GemmArguments {
             })
         });
         let [output_vector, pixel_vector] = match splits {
-            1 => [product.output_vector(), product.pixel_vector()],
+            1 if !product.conv.widens() => [product.output_vector(), product.pixel_vector()],
             _ => [product.partial_vector(), 1],
         };
         Self {

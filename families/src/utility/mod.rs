@@ -17,6 +17,8 @@ use crate::passes::{MOST_COPIES, WorkspaceCopy};
 
 pub(crate) mod pad;
 pub(crate) mod split_k;
+pub(crate) mod sum;
+pub(crate) mod total;
 pub(crate) mod transpose;
 
 const PREFIX: &str = "tileconv_utility_";
@@ -62,7 +64,14 @@ pub fn kernel(dtype: DType) -> Kernel {
         kTransposeTileBits: transpose::TILE_ELEMENTS.ilog2(),
         kReduceRun: split_k::RUN,
     };
-    let entries = vec![transpose::entry(), pad::entry(), split_k::entry(), split_k::runs_entry()];
+    let entries = vec![
+        transpose::entry(),
+        pad::entry(),
+        split_k::entry(),
+        split_k::runs_entry(),
+        sum::entry(),
+        total::entry(),
+    ];
     Kernel { header: "utility/kernels.hpp", constants: constants.into(), entries }
 }
 

@@ -5,7 +5,7 @@ use tileconv_model::args::{Late, Pointer, Source, kernel_struct};
 use tileconv_model::conv::View;
 use tileconv_model::kernel::Entry;
 use tileconv_model::schedule::Launch;
-use tileconv_model::{Conv, Op, Rejection};
+use tileconv_model::{Conv, DType, Op, Rejection};
 
 use super::{CopyCosts, MOST_COPIES, THREADS, described};
 use crate::common::index::{Divisor, NARROW_COORDINATE, NARROW_OFFSET};
@@ -39,6 +39,8 @@ kernel_struct! {
         /// The matrices in a band, and their elements.
         band: i32,
         spots: i32,
+        /// Whether the elements have 32 bits, and not 16.
+        is_fp32: u32,
         /// The copy is skipped if this is zero.
         wanted: Late<f32>,
     }
@@ -140,6 +142,7 @@ impl Padding {
             matrices: matrices as i32,
             band,
             spots: band * to.rows * to.columns,
+            is_fp32: (each.dtype == DType::Fp32).into(),
             wanted: each.wanted(),
         }
     }
@@ -150,9 +153,8 @@ struct Pad;
 
 impl CopyKernel for Pad {
     fn time_us(&self, passes: &Passes<'_>, copies: &[WorkspaceCopy]) -> f64 {
-        let elements: u64 = copies.iter().map(|each| each.copy.0.elements()).sum();
-        let (costs, element) = (passes.costs.get::<CopyCosts>(), passes.conv.dtype.bytes());
-        let bytes = 2.0 * costs.padded * elements as f64 * f64::from(element);
+        let (bytes, costs) = (WorkspaceCopy::bytes(copies), passes.costs.get::<CopyCosts>());
+        let bytes = 2.0 * costs.padded * bytes as f64;
         costs.start_us + passes.arch.memory_us(bytes)
     }
 

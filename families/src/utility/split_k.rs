@@ -29,6 +29,8 @@ kernel_struct! {
         /// The reduction lanes: threads that share the splits of one element.
         lanes: i32,
         splits: i32,
+        /// Whether the output is fp32 although the instance is not.
+        widens: u32,
     }
 }
 
@@ -39,6 +41,8 @@ kernel_struct! {
         /// The output's extents, without the outermost.
         shape: [Divisor; 4],
         splits: i32,
+        /// Whether the output is fp32 although the instance is not.
+        widens: u32,
     }
 }
 
@@ -73,6 +77,7 @@ pub fn suits_runs(conv: &Conv) -> bool {
 
 /// The launch of `main`, which is told where to write. With a number of `splits`, even of one, it
 /// writes partial sums, and a reduction follows: in runs, if it `may_use_runs` and they suit.
+/// Only a reduction can store an output that is wider than the inputs, so that always gets one.
 pub fn launches(
     conv: &Conv,
     splits: Option<u64>,
@@ -82,15 +87,18 @@ pub fn launches(
     /// The loads that one reduction lane has in flight.
     const IN_FLIGHT: u64 = 16;
     let (direct, mut workspace) = (Output::direct(conv), Workspace::default());
-    let Some(count) = splits else { return Ok((vec![main(direct)?], workspace)) };
+    let widens = conv.widens();
+    let Some(count) = splits.or(widens.then_some(1)) else {
+        return Ok((vec![main(direct)?], workspace));
+    };
 
     let (elements, [_, extents @ ..]) = (conv.output().elements(), conv.output().shape);
     let partials = Late::From(Source::Workspace(workspace.reserve::<f32>(count * elements)));
     let output = Output { partials, ..direct };
-    let (shape, splits) = (extents.map(Divisor::new), count as i32);
+    let (shape, splits, widens) = (extents.map(Divisor::new), count as i32, widens.into());
     let reduction = if may_use_runs && suits_runs(conv) {
         let blocks = elements.div_ceil((THREADS * RUN).into());
-        Launch::new(&runs_entry(), blocks, ReduceRunsArguments { output, shape, splits })?
+        Launch::new(&runs_entry(), blocks, ReduceRunsArguments { output, shape, splits, widens })?
     } else {
         let wanted = count.div_ceil(IN_FLIGHT).min(PLENTY / elements.max(1));
         let lanes = wanted.next_power_of_two().min(32);
@@ -101,6 +109,7 @@ pub fn launches(
             width: Divisor::new(width),
             lanes: lanes as i32,
             splits,
+            widens,
         };
         Launch::new(&entry(), elements.div_ceil(width), arguments)?
     };

@@ -5,7 +5,7 @@ use tileconv_model::args::{Late, Pointer, kernel_struct};
 use tileconv_model::conv::View;
 use tileconv_model::kernel::Entry;
 use tileconv_model::schedule::Launch;
-use tileconv_model::{Layout, Operand, Rejection};
+use tileconv_model::{DType, Layout, Operand, Rejection};
 
 use super::{CopyCosts, MOST_COPIES, THREADS, described};
 use crate::common::index::{Divisor, NARROW_COORDINATE, NARROW_OFFSET, pieces};
@@ -36,6 +36,8 @@ kernel_struct! {
         columns: i32,
         /// A tile is 2 to this power wide.
         width_bits: i32,
+        /// Whether the elements have 32 bits, and not 16.
+        is_fp32: u32,
         /// The copy is skipped if this is zero.
         wanted: Late<f32>,
     }
@@ -147,6 +149,7 @@ impl Transposition {
             rows: rows as i32,
             columns: columns as i32,
             width_bits: width.ilog2() as i32,
+            is_fp32: (each.dtype == DType::Fp32).into(),
             wanted: each.wanted(),
         }
     }
@@ -158,13 +161,12 @@ struct Transpose;
 impl CopyKernel for Transpose {
     fn time_us(&self, passes: &Passes<'_>, copies: &[WorkspaceCopy]) -> f64 {
         let (card, costs) = (passes.arch.card, passes.costs.get::<CopyCosts>());
-        let (mut elements, mut tiles) = (0, 0);
+        let mut tiles = 0;
         for [images, channels, pixels] in copies.iter().map(|each| sizes(each.original.0)) {
             let [_, across, down] = tiling(pixels, channels);
-            elements += images * channels * pixels;
             tiles += images * across * down;
         }
-        let bytes = 2.0 * elements as f64 * f64::from(passes.conv.dtype.bytes()) * costs.transposed;
+        let bytes = 2.0 * WorkspaceCopy::bytes(copies) as f64 * costs.transposed;
         let clocks = tiles.div_ceil(card.units.into()) as f64 * costs.tile_clocks;
         let times = [passes.arch.memory_us(bytes), clocks / f64::from(card.clock_mhz)];
         costs.start_us + overlapped(times)

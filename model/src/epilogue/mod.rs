@@ -62,6 +62,35 @@ pub struct Output {
     pub dtype: Option<DType>,
 }
 
+/// What a sum adds up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Summand {
+    /// The output, as it is stored.
+    Output,
+    /// The square of the output, as that is stored.
+    Square,
+    /// The caller's dy. The total is scaled by alpha and added to beta times its old value.
+    Gradient,
+    /// Any other expression of a declared epilogue: the node at this position.
+    Node(usize),
+}
+
+/// An fp32 sum of an expression over the pixels of the output.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DeclaredSum {
+    /// The name in bindings and tensor files.
+    pub name: String,
+    /// What is added up.
+    pub value: Expression,
+    /// Which totals are kept apart: one of [`DeclaredSum::KINDS`].
+    pub per: InputKind,
+}
+
+impl DeclaredSum {
+    /// The shapes that a sum may have.
+    pub const KINDS: [InputKind; 2] = [InputKind::Channel, InputKind::ImageChannel];
+}
+
 /// All that a declaration says.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,6 +105,9 @@ pub struct Definition {
     pub output: Expression,
     /// The further tensors that are stored.
     pub outputs: Vec<Output>,
+    /// The sums that are stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sums: Vec<DeclaredSum>,
 }
 
 /// The name of the epilogue of a set that names none.
@@ -98,19 +130,37 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 impl Definition {
-    /// The names of the inputs and then of the further outputs.
+    /// The position of the first sum among the operands.
+    pub fn first_sum(&self) -> usize {
+        self.inputs.len() + self.outputs.len()
+    }
+
+    /// What one of the epilogue's sums adds up.
+    pub fn summand(&self, sum: &DeclaredSum) -> Summand {
+        let is_stored = |node: &usize| self.nodes[*node] == Node::Rounded(self.output.node);
+        match &self.nodes[sum.value.node] {
+            _ if is_stored(&sum.value.node) => Summand::Output,
+            Node::Apply(Primitive::Mul, sides) if sides.iter().all(is_stored) => Summand::Square,
+            _ => Summand::Node(sum.value.node),
+        }
+    }
+
+    /// The names of the inputs, then of the further outputs, and then of the sums.
     fn operand_names(&self) -> impl Iterator<Item = &String> {
-        self.inputs.iter().map(|input| &input.name).chain(self.outputs.iter().map(|o| &o.name))
+        let inputs = self.inputs.iter().map(|input| &input.name);
+        inputs.chain(self.outputs.iter().map(|o| &o.name)).chain(self.sums.iter().map(|s| &s.name))
     }
 
     fn check(&self) -> Result<(), String> {
-        let Self { name, inputs, nodes, output, outputs } = self;
+        let Self { name, inputs, nodes, output, outputs, sums } = self;
         let names = Vec::from_iter(self.operand_names());
         names.iter().chain([&name]).try_for_each(|name| check_name(name))?;
-        let mut stored = outputs.iter().map(|further| &further.value).chain([output]);
+        let stored = outputs.iter().map(|further| &further.value).chain([output]);
+        let mut stored = stored.chain(sums.iter().map(|sum| &sum.value));
         let is_sound = names.len() <= DeclaredOperand::MOST
             && (0..names.len()).all(|at| !names[..at].contains(&names[at]))
             && (0..nodes.len()).all(|at| nodes[at].fits(&nodes[..at], inputs.len()))
+            && sums.iter().all(|sum| DeclaredSum::KINDS.contains(&sum.per))
             && stored.all(|value| nodes.get(value.node).map(Node::ty) == Some(Type::Number));
         is_sound.ok_or_else(|| format!("the epilogue `{name}` is malformed"))
     }
@@ -127,6 +177,7 @@ impl Definition {
                 Node::Acc => hash.line("acc"),
                 Node::Input(position) => hash.line(format_args!("input {position}")),
                 Node::Constant(bits) => hash.line(bits),
+                Node::Rounded(node) => hash.line(format_args!("rounded {node}")),
                 Node::Apply(primitive, nodes) => hash.line(format_args!("{primitive} {nodes:?}")),
             }
         }
@@ -138,6 +189,9 @@ impl Definition {
                 output.value.node,
                 dtype(output.dtype)
             ));
+        }
+        for DeclaredSum { name, value, per } in &self.sums {
+            hash.line(format_args!("{name} {} per {per}", value.node));
         }
         hash.finish()
     }
@@ -185,12 +239,12 @@ impl DeclaredEpilogue {
         &self.0.definition
     }
 
-    /// The inputs, and then the further outputs.
+    /// The inputs, then the further outputs, and then the sums.
     pub fn operands(self) -> impl Iterator<Item = Operand> {
         self.0.operands.iter().map(|operand| Operand::Declared(DeclaredOperand(operand)))
     }
 
-    /// The input or further output called `name`.
+    /// The input, further output or sum called `name`.
     pub fn operand(self, name: &str) -> Option<Operand> {
         self.operands().find(|operand| operand.name() == name)
     }

@@ -69,6 +69,8 @@ pub enum Node {
     Input(usize),
     /// The finite fp32 number with these bits.
     Constant(u32),
+    /// The node at this position, rounded to the output's type.
+    Rounded(usize),
     /// An operation on the nodes at these positions.
     Apply(Primitive, Vec<usize>),
 }
@@ -77,7 +79,7 @@ impl Node {
     /// The type of the node's value.
     pub fn ty(&self) -> Type {
         match self {
-            Self::Acc | Self::Input(_) | Self::Constant(_) => Type::Number,
+            Self::Acc | Self::Input(_) | Self::Constant(_) | Self::Rounded(_) => Type::Number,
             Self::Apply(primitive, _) => primitive.signature().1,
         }
     }
@@ -88,6 +90,7 @@ impl Node {
             Self::Acc => true,
             Self::Input(position) => *position < inputs,
             Self::Constant(bits) => f32::from_bits(*bits).is_finite(),
+            Self::Rounded(node) => earlier.get(*node).map(Self::ty) == Some(Type::Number),
             Self::Apply(primitive, arguments) => {
                 let types = arguments.iter().map(|&argument| earlier.get(argument).map(Self::ty));
                 types.eq(primitive.signature().0.iter().copied().map(Some))

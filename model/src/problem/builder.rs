@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::conv::Epilogue;
+use crate::sums::StandardSums;
 use crate::{Activation, DType, DeclaredEpilogue, Layout, Math, Operand};
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,9 @@ pub(super) enum Placement {
 
 /// The description of a [`Problem`](super::Problem). Lists hold one value for each spatial
 /// dimension, outermost first. Nothing is checked until [`build`](Self::build).
+///
+/// One description serves all three directions, and each takes the parts that concern it. The dy of
+/// the backward directions is the gradient of the activation's argument.
 ///
 /// ```
 /// # use tileconv_model::{Activation, DType, Layout, Math, Op, Operand, Problem, ProblemError};
@@ -27,7 +31,8 @@ pub(super) enum Placement {
 ///
 /// let fused = causal.bias().activation(Activation::Silu);
 /// assert_eq!(fused.build(Op::Forward)?.shape(Operand::Bias), [512]);
-/// assert_eq!(fused.build(Op::BwdData), Err(ProblemError::EpilogueNotForward(Op::BwdData)));
+/// assert_eq!(fused.build(Op::BwdData)?, backward);
+/// assert_eq!(fused.build(Op::BwdWeight)?.operand(Operand::Bias).name, "dbias");
 /// # Ok::<(), ProblemError>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -46,6 +51,8 @@ pub struct ProblemBuilder {
     pub(super) transposed: bool,
     pub(super) placements: BTreeMap<Operand, Placement>,
     pub(super) epilogue: Epilogue,
+    pub(super) sums: StandardSums,
+    pub(super) fp32_weight_gradient: bool,
 }
 
 impl ProblemBuilder {
@@ -64,6 +71,8 @@ impl ProblemBuilder {
             transposed: false,
             placements: BTreeMap::new(),
             epilogue: Epilogue::default(),
+            sums: StandardSums::default(),
+            fp32_weight_gradient: false,
         }
     }
 
@@ -131,7 +140,7 @@ impl ProblemBuilder {
         Self { epilogue: Epilogue { scale: true, ..self.epilogue }, ..self }
     }
 
-    /// Adds one value for each channel of y.
+    /// Adds one value for each channel of y. Backward-weight writes its gradient, the sum of dy.
     pub fn bias(self) -> Self {
         Self { epilogue: Epilogue { bias: true, ..self.epilogue }, ..self }
     }
@@ -185,6 +194,32 @@ impl ProblemBuilder {
     /// activation's argument from [`Operand::PreActivation`].
     pub fn activation_derivative(self, derivative: Activation) -> Self {
         Self { epilogue: Epilogue { derivative, ..self.epilogue }, ..self }
+    }
+
+    /// Also writes the sum of y, as it is stored, for each channel.
+    pub fn sum(self) -> Self {
+        Self { sums: StandardSums { sum: true, ..self.sums }, ..self }
+    }
+
+    /// Also writes the sum of the squares of y, as it is stored, for each channel.
+    pub fn sum_of_squares(self) -> Self {
+        Self { sums: StandardSums { sum_of_squares: true, ..self.sums }, ..self }
+    }
+
+    /// Also writes what batch norm needs: the [sum](Self::sum) and the
+    /// [sum of squares](Self::sum_of_squares).
+    pub fn statistics(self) -> Self {
+        self.sum().sum_of_squares()
+    }
+
+    /// Also writes the sum of y, as it is stored, for each image and channel.
+    pub fn image_sum(self) -> Self {
+        Self { sums: StandardSums { image_sum: true, ..self.sums }, ..self }
+    }
+
+    /// Makes backward-weight write dw, and the bias's gradient, in fp32 whatever the inputs' type.
+    pub fn fp32_weight_gradient(self) -> Self {
+        Self { fp32_weight_gradient: true, ..self }
     }
 
     /// Computes y, or dx, with a declared epilogue in place of the standard one. A dispatcher finds

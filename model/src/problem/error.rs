@@ -39,8 +39,8 @@ pub enum ProblemError {
     #[error("{0} is written, but its strides make it overlap itself")]
     OutputOverlapsItself(Operand),
     #[error(
-        "scale, bias, residual and activation are fused into forward only, not {0}; bwd_data takes \
-         an activation's derivative, and with that a residual"
+        "a part of this epilogue is fused into forward only, not {0}; bwd_data takes an activation's \
+         derivative and with that a residual, and bwd_weight a bias"
     )]
     EpilogueNotForward(Op),
     #[error("an activation's derivative is fused into bwd_data only, not {0}")]
@@ -50,7 +50,7 @@ pub enum ProblemError {
     #[error("the epilogue `{0}` can follow forward and bwd_data, but not bwd_weight")]
     EpilogueOnWeights(DeclaredEpilogue),
     #[error(
-        "the epilogue `{0}` replaces the standard one; leave out bias, residual and activation, \
+        "the epilogue `{0}` replaces the standard one; leave out bias, residual, activation and sums, \
          or declare them in it"
     )]
     TwoEpilogues(DeclaredEpilogue),

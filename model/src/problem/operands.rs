@@ -70,7 +70,10 @@ pub struct OperandInfo {
 impl Problem {
     /// The buffers that a launch needs, the written ones among them.
     pub fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
-        [Operand::X, Operand::W, Operand::Y].into_iter().chain(self.conv.epilogue.operands())
+        let sums = self.conv.sums().map(|sum| sum.operand);
+        let standard_sums = sums.filter(|operand| !matches!(operand, Operand::Declared(_)));
+        let tensors = [Operand::X, Operand::W, Operand::Y].into_iter();
+        tensors.chain(self.conv.epilogue.operands()).chain(standard_sums)
     }
 
     /// The operand called `name`: x, w, y, or one of the epilogue's.
@@ -97,13 +100,22 @@ impl Problem {
             Operand::X => ("x", "dx", ShapeKind::Input),
             Operand::W => ("w", "dw", ShapeKind::Filter),
             Operand::Y => ("dy", "y", ShapeKind::Output),
+            Operand::Bias if self.op == Op::BwdWeight => ("bias", "dbias", ShapeKind::Channel),
             _ => return self.epilogue_operand(operand),
         };
-        let (name, access) = match operand == self.op.output() {
-            true => (name_if_written, Access::Written),
-            false => (name_if_read, Access::Read),
+        let (name, access, dtype) = match self.is_result(operand) {
+            true if operand == Operand::Bias => {
+                (name_if_written, Access::Written, self.conv.bias_gradient_dtype())
+            }
+            true => (name_if_written, Access::Written, self.conv.output_dtype),
+            false => (name_if_read, Access::Read, self.conv.dtype),
         };
-        OperandInfo { operand, name, access, shape, dtype: self.conv.dtype }
+        OperandInfo { operand, name, access, shape, dtype }
+    }
+
+    /// Whether `operand` is the output or the bias's gradient, to which alpha and beta apply.
+    pub fn is_result(&self, operand: Operand) -> bool {
+        operand == self.op.output() || operand == Operand::Bias && self.op == Op::BwdWeight
     }
 
     fn epilogue_operand(&self, operand: Operand) -> OperandInfo {
@@ -164,6 +176,7 @@ impl Problem {
 impl Epilogue {
     /// How one of the [operands](Self::operands) is used, its kind, and the type that it states.
     pub fn describe(self, operand: Operand) -> (Access, InputKind, Option<DType>) {
+        let sum = |kind| (Access::Written, kind, Some(DType::Fp32));
         let position = match operand {
             Operand::Declared(declared) => declared.position(),
             Operand::Scale | Operand::Bias => {
@@ -176,12 +189,17 @@ impl Epilogue {
             Operand::PreActivation if self.pre_activation => {
                 return (Access::Written, InputKind::Tensor, None);
             }
+            Operand::Sum | Operand::SumOfSquares => return sum(InputKind::Channel),
+            Operand::ImageSum => return sum(InputKind::ImageChannel),
             _ => return (Access::Read, InputKind::Tensor, None),
         };
         let owner = self.declared.filter(|owner| owner.operands().nth(position) == Some(operand));
         let definition = owner.expect("the operand belongs to the problem's epilogue").definition();
         match definition.inputs.get(position) {
             Some(input) => (Access::Read, input.kind, input.dtype),
+            None if position >= definition.first_sum() => {
+                sum(definition.sums[position - definition.first_sum()].per)
+            }
             None => {
                 let output = &definition.outputs[position - definition.inputs.len()];
                 (Access::Written, InputKind::Tensor, output.dtype)

@@ -3,6 +3,7 @@
 use super::builder::Placement;
 use super::{Problem, ProblemBuilder, ProblemError};
 use crate::conv::{Axis, Epilogue, View};
+use crate::sums::StandardSums;
 use crate::{Activation, Conv, DType, Layout, Math, Op, Operand};
 
 const AXIS_NAMES: [&str; 3] = ["depth", "height", "width"];
@@ -29,16 +30,19 @@ impl ProblemBuilder {
             (true, Op::BwdData) => (y, x, Op::Forward),
             (true, Op::BwdWeight) => (y, x, op),
         };
+        let widens = self.fp32_weight_gradient && op == Op::BwdWeight;
         let conv = Conv {
             op: kernel_op,
             dtype: self.dtype,
+            output_dtype: if widens { DType::Fp32 } else { self.dtype },
             math: self.math,
             groups: self.groups,
             axes: axes.map(simplified),
             x,
             w: self.view(Operand::W, w_shape)?,
             y,
-            epilogue: self.simplified_epilogue(),
+            epilogue: self.simplified_epilogue(op),
+            standard_sums: self.sums(op),
             alignment: Conv::FULL_ALIGNMENT,
         };
         if conv.output().overlaps_itself() {
@@ -47,20 +51,29 @@ impl ProblemBuilder {
         Ok(Problem { op, dims: rank - 2, conv })
     }
 
+    /// The sums that direction `op` computes.
+    fn sums(&self, op: Op) -> StandardSums {
+        let bias_gradient = self.epilogue.bias && op == Op::BwdWeight;
+        let fp32_bias = bias_gradient && self.epilogue.fp32_parameters;
+        match op {
+            Op::Forward => self.sums,
+            _ => StandardSums { bias_gradient, fp32_bias, ..StandardSums::default() },
+        }
+    }
+
     fn check_options(&self, op: Op) -> Result<(), ProblemError> {
         if self.math == Math::Tf32 && self.dtype != DType::Fp32 {
             return Err(ProblemError::Tf32(self.dtype));
         }
-        let has_terms = Epilogue { declared: None, ..self.epilogue } != Epilogue::default();
+        let has_terms = Epilogue { declared: None, ..self.epilogue } != Epilogue::default()
+            || self.sums != StandardSums::default();
         match (self.epilogue.declared, op) {
             (Some(declared), _) if has_terms => return Err(ProblemError::TwoEpilogues(declared)),
             (Some(declared), Op::BwdWeight) => {
                 return Err(ProblemError::EpilogueOnWeights(declared));
             }
-            _ if self.epilogue.has_derivative() && op != Op::BwdData => {
-                return Err(ProblemError::DerivativeNotBwdData(op));
-            }
-            _ if self.epilogue.in_direction(op) != self.epilogue => {
+            // With a scale, dy would not be the gradient of both the convolution and the bias.
+            _ if self.epilogue.scale && op != Op::Forward => {
                 return Err(ProblemError::EpilogueNotForward(op));
             }
             _ => {}
@@ -79,11 +92,14 @@ impl ProblemBuilder {
         }
     }
 
-    /// Drops a request for fp32 parameters that has no effect, so that equal problems compare equal.
-    fn simplified_epilogue(&self) -> Epilogue {
-        let Epilogue { scale, bias, fp32_parameters, .. } = self.epilogue;
+    /// The terms of direction `op`. Options that have no effect there are dropped, so that equal
+    /// problems compare equal.
+    fn simplified_epilogue(&self, op: Op) -> Epilogue {
+        let own = self.epilogue.in_direction(op);
+        let Epilogue { scale, bias, fp32_parameters, activation, derivative, .. } = own;
         let fp32_parameters = fp32_parameters && (scale || bias) && self.dtype != DType::Fp32;
-        Epilogue { fp32_parameters, ..self.epilogue }
+        let is_leaky = [activation, derivative].contains(&Activation::LeakyRelu);
+        Epilogue { fp32_parameters, negative_slope: own.negative_slope.filter(|_| is_leaky), ..own }
     }
 
     fn y_channels(&self, x_shape: [u64; 5], w_shape: [u64; 5]) -> Result<u64, ProblemError> {

@@ -45,6 +45,12 @@ struct DeclaredElement {
 #undef TC_INPUT
 
   template <class U>
+  TC_DEVICE f32 rounded(f32 value) const {
+    const f32 pair[2] = {value, 0};
+    return to_float(round_run<U, 2>(pair).get(0));
+  }
+
+  template <class U>
   TC_DEVICE void store(int operand, f32 value) const {
     visit(UseOf<Use::kStore, U>{}, operand, value);
   }

@@ -83,7 +83,7 @@ TC_DEVICE void wgrad(const DirectArguments& arguments) {
     TC_UNROLL
     for (int other = 0; other < kLanes; ++other) total += shared(other, t);
     const i64 offset = taps.corner + y * taps.row_pitch + x * taps.column_pitch;
-    if (args.splits > 1) {
+    if (args.output.partials != nullptr) {
       partial_sums(args.output, split)[offset] = total;
     } else {
       store_element<Config>(args.output, offset, channel, total);

@@ -4,4 +4,6 @@
 #include "utility/pad.hpp"
 #include "utility/reduce.hpp"
 #include "utility/reduce_runs.hpp"
+#include "utility/sum.hpp"
+#include "utility/total.hpp"
 #include "utility/transpose.hpp"

@@ -43,7 +43,7 @@ TC_DEVICE void pad(const PadArguments& args) {
     if (copy.wanted == 0) continue;
     TC_NO_UNROLL
     for (; spot < copy.spots; spot += args.blocks * Config::kThreads) {
-      pad_spot<typename Config::T>(copy, spot);
+      copy.is_fp32 ? pad_spot<f32>(copy, spot) : pad_spot<Half>(copy, spot);
     }
     spot -= copy.spots;
   }

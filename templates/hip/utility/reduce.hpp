@@ -25,6 +25,12 @@ TC_DEVICE void discard_splits(const Output& output, i64 element, int first, int 
   }
 }
 
+// Stores an element of an fp32 dw whose inputs are 16-bit. Its epilogue is only alpha and beta.
+TC_DEVICE void store_widened(const Output& output, i64 offset, f32 total) {
+  f32* const to = static_cast<f32*>(output.data) + offset;
+  *to = output.alpha * total + (output.beta != 0 ? output.beta * *to : 0);
+}
+
 template <class Config>
 TC_DEVICE void reduce(const ReduceArguments& args) {
   const int lanes = args.lanes, width = args.width.value;
@@ -70,6 +76,7 @@ TC_DEVICE void reduce(const ReduceArguments& args) {
   i64 offset = 0;
   TC_UNROLL
   for (int a = 0; a < 5; ++a) offset += digits[a] * args.output.strides[a];
+  if (args.widens) return store_widened(args.output, offset, total);
   store_element<Config>(args.output, offset, digits[1], total);
 }
 

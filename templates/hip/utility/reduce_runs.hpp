@@ -39,8 +39,13 @@ TC_DEVICE void reduce_runs(const ReduceRunsArguments& args) {
   }
   discard_splits<Config::kReduceRun>(output, first, 0, 1, args.splits);
   if (!exists) return;
-  const Runs<T, Along::kChannels, Config::kReduceRun> run{
-      {{offset + rest * output.strides[0], channel, Config::kReduceRun}}};
+  offset += rest * output.strides[0];
+  if (args.widens) {
+    TC_UNROLL
+    for (int i = 0; i < Config::kReduceRun; ++i) store_widened(output, offset + i, acc[i]);
+    return;
+  }
+  const Runs<T, Along::kChannels, Config::kReduceRun> run{{{offset, channel, Config::kReduceRun}}};
   store_results<Config>(output, run, acc);
 }
 

@@ -72,7 +72,9 @@ TC_DEVICE void transpose(const TransposeArguments& args) {
     const Transposition& copy = args.copies[index];
     if (copy.wanted == 0) continue;
     TC_NO_UNROLL
-    for (; tile < copy.tiles; tile += args.blocks) transpose_tile<typename Config::T>(copy, tile);
+    for (; tile < copy.tiles; tile += args.blocks) {
+      copy.is_fp32 ? transpose_tile<f32>(copy, tile) : transpose_tile<Half>(copy, tile);
+    }
     tile -= copy.tiles;
   }
 }

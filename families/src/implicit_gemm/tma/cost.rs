@@ -77,6 +77,9 @@ fn offer_splits(
     if gather.needs_repair() && most() == 0 {
         return Err(Rejection::Unsupported("a halo in backward-weight without workspace"));
     }
+    if product.conv.widens() && most() == 0 {
+        return Err(Rejection::Unsupported("an fp32 dw without workspace, or with odd strides"));
+    }
     let (model, tiles, halo) =
         (Model::new(geometry, gather, request), product.tiles(), gather.halo.into());
     if !search.rules_out(model.bound(model.rounds(tiles, units))) {

@@ -55,7 +55,7 @@ impl<'a> Plan<'a> {
 
     /// Whether the accumulators go to the workspace, for a split-K reduction.
     fn reduces(&self) -> bool {
-        self.splits > 1 || self.gather.needs_repair()
+        self.splits > 1 || self.gather.needs_repair() || self.gather.product.conv.widens()
     }
 }
 
