@@ -1,10 +1,12 @@
 """Times PyTorch with and without tileconv: whole models, one call, and audio of changing length.
 
     python benches/in_pytorch.py models --modes 'train,compiled,nhwc,bf16,large,graph'
+    python benches/in_pytorch.py backend --modes 'nhwc,bf16,large,graph' --kernels 10
     python benches/in_pytorch.py calls audio
 
-Every process times stock PyTorch first, before tileconv has registered anything. It needs a GPU,
-the package `tileconv`, timm and transformers.
+`models` times `enable()`, and `backend` times `torch.compile(backend="tileconv")` beside stock
+`torch.compile`. Stock PyTorch is timed before tileconv has registered anything in its process.
+It needs a GPU, the package `tileconv`, timm and transformers.
 """
 
 import argparse
@@ -20,6 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from compile_backend import time_sides
 from eager_calls import time_audio, time_calls
 from whole_models import CHOICES, Job, Mode, time_job
 
@@ -70,6 +73,27 @@ def time_models(options: argparse.Namespace) -> bool:
     return all(outcomes)
 
 
+def time_backend(options: argparse.Namespace) -> bool:
+    modes = [
+        m
+        for m in dict.fromkeys(itertools.chain(*options.modes))
+        if m.compiler == "compiled"
+    ]
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
+    variants: list[list[str]] = [[], *(rules.split(",") for rules in options.unfused)]
+    outcomes = [
+        time_sides(
+            jobs_of(options, [m for m in modes if m.launch == launch]),
+            variants,
+            options.jobs,
+            options.kernels,
+        )
+        for launch in CHOICES[-1]
+    ]
+    print_table(options.csv)
+    return all(outcomes)
+
+
 def print_table(path: Path) -> None:
     """The speedups of a results file, in Markdown. A later row replaces an earlier one."""
     speedups: dict[str, dict[str, float]] = defaultdict(dict)
@@ -92,7 +116,7 @@ def main() -> None:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     add = parser.add_argument
-    add("parts", nargs="+", choices=["models", "calls", "audio"])
+    add("parts", nargs="+", choices=["models", "backend", "calls", "audio"])
     add(
         "--models",
         type=Path,
@@ -112,7 +136,26 @@ def main() -> None:
         action="store_false",
         help="no `cudnn.benchmark`",
     )
-    add("--jobs", type=int, default=os.cpu_count(), help="models that compile at once")
+    add(
+        "--jobs",
+        type=int,
+        default=os.cpu_count(),
+        help="processes that compile at once",
+    )
+    add(
+        "--unfused",
+        nargs="+",
+        default=[],
+        metavar="RULES",
+        help="time the backend without these rules too; commas join those that go together",
+    )
+    add(
+        "--kernels",
+        type=int,
+        default=0,
+        metavar="N",
+        help="with `backend`, print the N heaviest kernels of each step",
+    )
     add(
         "--csv",
         type=Path,
@@ -122,6 +165,7 @@ def main() -> None:
     options = parser.parse_args()
     parts: dict[str, Callable[[], bool]] = {
         "models": partial(time_models, options),
+        "backend": partial(time_backend, options),
         "calls": partial(succeeds, time_calls),
         "audio": partial(succeeds, time_audio),
     }

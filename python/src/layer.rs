@@ -1,5 +1,7 @@
 //! A convolution in PyTorch's terms. It holds no heap memory, so that a call can look it up quickly.
 
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
 use tileconv::{DType, Layout, Math, Op, Operand, Problem, ProblemBuilder, ProblemError};
 use tileconv_cli::driver::{AxisSpec, Placement, Spec};
 use tinyvec::ArrayVec;
@@ -40,10 +42,14 @@ impl View {
         Self { shape, strides }
     }
 
-    /// Whether the view is [packed](Self::packed). The stride along an extent of 1 does not count.
+    /// Whether the view is [packed](Self::packed).
     pub fn is_packed(&self, channels_last: bool) -> bool {
-        let packed = Self::packed(self.shape, channels_last);
-        (0..self.shape.len()).all(|d| self.shape[d] == 1 || self.strides[d] == packed.strides[d])
+        self.lies_like(&Self::packed(self.shape, channels_last))
+    }
+
+    /// Whether a view of the same shape has these strides. One along an extent of 1 does not count.
+    pub fn lies_like(&self, other: &Self) -> bool {
+        (0..self.shape.len()).all(|d| self.shape[d] == 1 || self.strides[d] == other.strides[d])
     }
 }
 
@@ -106,16 +112,15 @@ impl Layer {
         Ok(problem.shape(Operand::Y).into_iter().collect())
     }
 
-    /// The problem of one direction, given the views of x, w and y.
-    pub fn problem(&self, op: Op, views: &[View; 3], bias: bool) -> Result<Problem, ProblemError> {
+    /// The description of the layer, given the views of x, w and y.
+    pub fn placed(&self, views: &[View; 3]) -> ProblemBuilder {
         let place = |builder: ProblemBuilder, operand: Operand| {
             builder.strides_of(operand, &views[operand.index()].strides)
         };
-        let builder = TENSORS.into_iter().fold(self.builder(), place);
-        if bias { builder.bias() } else { builder }.build(op)
+        TENSORS.into_iter().fold(self.builder(), place)
     }
 
-    /// A valid [problem](Self::problem) as a line for the `tileconv` command.
+    /// One direction of a valid layer, as a line for the `tileconv` command.
     pub fn line(&self, op: Op, views: &[View; 3], bias: bool) -> String {
         let p = &self.parameters;
         let axis = |a: usize| AxisSpec {
@@ -147,6 +152,40 @@ impl Layer {
         };
         spec.to_string()
     }
+}
+
+/// The keyword arguments of `tileconv.conv` that describe the layer.
+#[derive(FromPyObject)]
+pub struct Options {
+    stride: Vec<i64>,
+    padding: Vec<i64>,
+    padding_after: Vec<i64>,
+    dilation: Vec<i64>,
+    output_padding: Vec<i64>,
+    groups: i64,
+    transposed: bool,
+    tf32: bool,
+}
+
+impl Options {
+    pub fn layer(&self, dtype: DType, x_shape: List, w_shape: List) -> PyResult<Layer> {
+        let parameters = Parameters {
+            stride: named_list("stride", &self.stride)?,
+            padding: named_list("padding", &self.padding)?,
+            padding_after: named_list("padding_after", &self.padding_after)?,
+            dilation: named_list("dilation", &self.dilation)?,
+            output_padding: named_list("output_padding", &self.output_padding)?,
+            groups: named_list("groups", &[self.groups])?[0],
+            transposed: self.transposed,
+        };
+        Ok(Layer { dtype, tf32: self.tf32, x_shape, w_shape, parameters })
+    }
+}
+
+/// The argument `name` as a list.
+pub fn named_list(name: &str, values: &[i64]) -> PyResult<List> {
+    let message = || format!("{name} is {values:?}; it has a negative value, or too many");
+    list(values).ok_or_else(|| PyValueError::new_err(message()))
 }
 
 /// The order of every array of three views or tensors.

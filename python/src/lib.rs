@@ -9,6 +9,7 @@
 mod arrays;
 mod devices;
 mod layer;
+mod terms;
 mod torch;
 
 use pyo3::prelude::*;
@@ -22,7 +23,9 @@ mod _native {
     #[pymodule_export]
     use crate::arrays::{Array, launch, output_shape};
     #[pymodule_export]
-    use crate::torch::{disable, enable, problems, reset, stats};
+    use crate::torch::{
+        admission, admits, disable, enable, implement_fused, problems, reset, stats,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

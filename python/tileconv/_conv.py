@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from . import _native
+from ._epilogue import BwdData, BwdWeight, DLPackArray, Epilogue, Forward
 from ._libraries import Library, library_of
 from ._options import Layer, Options, integers
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
-class DLPackArray(Protocol):
-    """An array of NumPy, CuPy, PyTorch, or any other library that speaks DLPack."""
-
-    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
 ArrayT = TypeVar("ArrayT", bound=DLPackArray)
+
+
+def _split(
+    keywords: Mapping[str, Any], kind: Any, out: object
+) -> tuple[Options, dict[str, Any]]:
+    """The layer that the keywords of a `kind` describe, and the rest of them."""
+    if unknown := keywords.keys() - kind.__optional_keys__:
+        raise TypeError(f"this direction takes no {', '.join(sorted(unknown))}")
+    if out is None and keywords.get("beta"):
+        raise TypeError("beta scales the old output; pass that as `out`")
+    rest = dict(keywords)
+    layer = {name: rest.pop(name) for name in Layer.__optional_keys__ & keywords.keys()}
+    return Options(**layer), rest
 
 
 def _launch(
     direction: Literal["forward", "bwd_data", "bwd_weight"],
     library: Library,
     tensors: Sequence[_native.Array],
-    bias: _native.Array | None,
+    terms: dict[str, Any],
     options: Options,
 ) -> None:
     def workspace(elements: int) -> _native.Array:
         return library.view("the workspace", library.result([elements], False))
 
     allocate = workspace if library.empty else None
-    _native.launch(direction, tensors, bias, options, library.stream, allocate)
+    epilogue = Epilogue(library, terms)
+    _native.launch(direction, tensors, epilogue, options, library.stream, allocate)
 
 
 def _gradient(
@@ -58,7 +66,7 @@ def conv(
     *,
     out: ArrayT | None = None,
     stream: object = None,
-    **layer: Unpack[Layer],
+    **keywords: Unpack[Forward],
 ) -> ArrayT:
     """Queues a convolution in 1 to 3 dimensions, and returns y.
 
@@ -66,8 +74,19 @@ def conv(
     or C,K/G,... when transposed. All arrays have one device and one element type: float16,
     bfloat16 or float32. Arrays on the CPU run on the emulator, which is only for tests.
 
+        v = alpha * scale * convolution + beta * out + bias + residual
+        y = activation(v) * post_scale + post_bias
+
     Args:
-        bias: one value for each channel of y.
+        scale, bias: one value for each channel of y, both in the type of x or both float32.
+        post_scale, post_bias: the same in float32; both or neither.
+        residual: an array that lies like y. With `residual_after`, it is added last.
+        activation: its name. "leaky_relu" takes a `negative_slope`.
+        pre_activation: an array that lies like y, and receives v.
+        sum, sum_of_squares: float32 arrays that receive those of each channel of y.
+        image_sum: a float32 array that receives the sum of each image and channel of y.
+        epilogue: the name of a declared epilogue, which replaces all of the above.
+        operands: the inputs, further outputs and sums of that epilogue, by their names.
         stride, padding, dilation, groups, transposed: as in PyTorch.
         padding_after: the padding at the end of each axis, if it differs from `padding`.
         output_padding: what a transposed convolution adds to the end of each axis of y.
@@ -76,15 +95,14 @@ def conv(
         stream: a stream of CuPy or PyTorch, or the driver's handle of one. The default is the
             current stream of the library of x.
     """
-    options = Options(**layer)
+    options, terms = _split(keywords, Forward, out)
     with library_of(x, stream) as library:
         x_view, w_view = library.view("x", x), library.view("w", w)
-        bias_view = None if bias is None else library.view("bias", bias)
         if out is None:
             shape = _native.output_shape(x_view, w_view, options)
             out = cast(ArrayT, library.result(shape, x_view.channels_last))
         tensors = x_view, w_view, library.view("out", out)
-        _launch("forward", library, tensors, bias_view, options)
+        _launch("forward", library, tensors, {"bias": bias, **terms}, options)
     return out
 
 
@@ -95,18 +113,20 @@ def conv_bwd_data(
     *,
     out: ArrayT | None = None,
     stream: object = None,
-    **layer: Unpack[Layer],
+    **keywords: Unpack[BwdData],
 ) -> ArrayT:
     """Queues the gradient of `conv` with respect to x, and returns it.
 
-    It needs either `x_shape` or `out`. The other arguments are those of `conv`.
+    It needs either `x_shape` or `out`. With an `activation`, dx is multiplied by its derivative at
+    `pre_activation`, which lies like dx. A `residual` is added before that, or after it with
+    `residual_after`. The layer, alpha, beta and a declared epilogue are as for `conv`.
     """
-    options = Options(**layer)
+    options, terms = _split(keywords, BwdData, out)
     with library_of(dy, stream) as library:
         dy_view, w_view = library.view("dy", dy), library.view("w", w)
         dx = _gradient(library, x_shape, out, dy_view)
         tensors = library.view("out", dx), w_view, dy_view
-        _launch("bwd_data", library, tensors, None, options)
+        _launch("bwd_data", library, tensors, terms, options)
     return dx
 
 
@@ -117,16 +137,18 @@ def conv_bwd_weight(
     *,
     out: ArrayT | None = None,
     stream: object = None,
-    **layer: Unpack[Layer],
+    **keywords: Unpack[BwdWeight],
 ) -> ArrayT:
     """Queues the gradient of `conv` with respect to w, and returns it.
 
-    It needs either `w_shape` or `out`. The other arguments are those of `conv`.
+    It needs either `w_shape` or `out`, which may be float32 whatever the inputs are. `dbias` is an
+    array of the same type that receives the bias's gradient. The layer, alpha and beta are as for
+    `conv`.
     """
-    options = Options(**layer)
+    options, terms = _split(keywords, BwdWeight, out)
     with library_of(dy, stream) as library:
         dy_view, x_view = library.view("dy", dy), library.view("x", x)
         dw = _gradient(library, w_shape, out, dy_view)
         tensors = x_view, library.view("out", dw), dy_view
-        _launch("bwd_weight", library, tensors, None, options)
+        _launch("bwd_weight", library, tensors, terms, options)
     return dw

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, final
 
+from ._epilogue import Epilogue
 from ._options import Options
 
 VERSION: str
@@ -15,7 +16,7 @@ def output_shape(x: Array, w: Array, options: Options) -> list[int]: ...
 def launch(
     direction: Literal["forward", "bwd_data", "bwd_weight"],
     tensors: Sequence[Array],
-    bias: Array | None,
+    epilogue: Epilogue,
     options: Options,
     stream: int,
     allocate: Callable[[int], Array] | None,
@@ -28,6 +29,11 @@ def enable(
     all_layers: bool | None,
     check: bool | None,
 ) -> None: ...
+def implement_fused(extension: str, rocm: bool) -> None: ...
+def admits(
+    index: int, dtype: str, shapes: Sequence[Sequence[int]], options: Options
+) -> bool: ...
+def admission() -> str: ...
 def disable() -> None: ...
 def stats() -> tuple[int, dict[str, int]]: ...
 def problems() -> list[str]: ...

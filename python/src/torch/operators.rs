@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use tileconv::Op;
+use tileconv::{Op, Operand};
 
 use super::active;
 use super::call::Call;
@@ -39,8 +39,11 @@ pub struct Convolution;
 impl Forward for Convolution {
     fn forward(x: &Tensor, w: &Tensor, bias: Option<&Tensor>, arguments: &Arguments) -> Tensor {
         let bias = bias.filter(|bias| bias.is_defined());
-        let call = Call { op: Op::Forward, x, w, dy: None, bias, arguments };
-        let ours = active().and_then(|router| router.serve(&call));
+        let plain = Call::new(Op::Forward, [x, w], None, arguments);
+        let read = bias.map(|bias| (Operand::Bias, bias));
+        let terms = plain.terms.with(bias.map(|_| Operand::Bias));
+        let call = Call { terms, read: read.as_slice(), ..plain };
+        let ours = active().and_then(|router| router.serve(&call)?.take(Operand::Y));
         or_raise(ours.map_or_else(|| native::convolution([x, w], bias, arguments), Ok))
     }
 }
@@ -58,8 +61,8 @@ unsafe extern "C-unwind" fn convolution_backward<const GPU: bool>(slots: *mut u6
     };
     let wanted = [0, 1, 2].map(|index| mask.get(index).is_some_and(|&flag| flag as u8 != 0));
     let gradient = |op, wanted: bool| {
-        let call = Call { op, x: &x, w: &w, dy: Some(&dy), bias: None, arguments: &arguments };
-        active().filter(|_| wanted)?.serve(&call)
+        let call = Call::new(op, [&x, &w], Some(&dy), &arguments);
+        active().filter(|_| wanted)?.serve(&call)?.take(op.output())
     };
     let (dx, dw) = (gradient(Op::BwdData, wanted[0]), gradient(Op::BwdWeight, wanted[1]));
     // Either gradient shows that dy has the right shape.
@@ -83,7 +86,7 @@ unsafe extern "C-unwind" fn convolution_backward<const GPU: bool>(slots: *mut u6
 /// SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding,
 /// SymInt groups
 /// ```
-unsafe fn arguments(stack: &mut Stack) -> Arguments {
+pub unsafe fn arguments(stack: &mut Stack) -> Arguments {
     // SAFETY: the caller is at these slots, and fields are evaluated in the order written.
     unsafe {
         Arguments {
@@ -97,6 +100,6 @@ unsafe fn arguments(stack: &mut Stack) -> Arguments {
     }
 }
 
-fn or_raise<T>(result: Result<T, Failed>) -> T {
+pub fn or_raise<T>(result: Result<T, Failed>) -> T {
     result.unwrap_or_else(|Failed| libtorch().raise("libtorch could not make a tensor handle"))
 }

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
-use tileconv::{DeviceSpec, Dispatcher, Error, Plan};
+use tileconv::{DeviceSpec, Dispatcher, Error, Operand, Plan};
 
 use super::call::{Call, Key};
-use super::libtorch::{Failed, Location, Tensor, libtorch};
+use super::libtorch::{Failed, Location, libtorch};
 use super::policy;
 use super::record::{self, Reason};
-use super::route::{Placed, Route, contained, current_stream};
+use super::route::{Placed, Results, Route, contained, current_stream};
 use crate::devices::Place;
+use crate::layer::Layer;
 
 /// How many routes are kept. A large model has a few hundred.
 const CACHED_ROUTES: NonZero<usize> = NonZero::new(8192).unwrap();
@@ -58,15 +59,21 @@ impl Router {
         }
     }
 
-    /// The result of `call`, or none if PyTorch is to compute it.
-    pub fn serve(&self, call: &Call<'_>) -> Option<Tensor> {
+    /// The results of `call`, or none if PyTorch is to compute them.
+    pub fn serve(&self, call: &Call<'_>) -> Option<Results> {
         let ours = if self.options.host.is_some() { libtorch().cpu } else { libtorch().cuda };
         let location = call.x.location().ok().filter(|location| location.device_type == ours)?;
         let route = call.key(location, self.options.tf32).and_then(|key| self.route(call, key));
-        let launch = |route: Arc<Route>| route.launch(call, location);
-        let outcome = route.and_then(|route| launch(route).map_err(|Failed| Reason::OutOfMemory));
+        let outcome = route.and_then(|route| route.launch(call, location));
         record::count(&outcome);
         outcome.ok()
+    }
+
+    /// Whether a channels-last layer is expected to be served on the device of this index.
+    pub fn admits(&self, layer: &Layer, index: i32) -> bool {
+        self.place(index).dispatcher().is_ok_and(|dispatcher| {
+            self.options.all_layers || policy::admit(layer, true, dispatcher.is_measured()).is_ok()
+        })
     }
 
     /// Makes the next call of each layer a first one again.
@@ -90,7 +97,7 @@ impl Router {
         let placed = Placed::new(call, key)?;
         let route = self.plan(key, &placed);
         let views = route.as_ref().map_or(&placed.views, |route| &route.views);
-        record::see(key.layer.line(key.op, views, key.bias.is_some()));
+        record::see(key.layer.line(key.op, views, key.terms.has(Operand::Bias)));
         route
     }
 
@@ -108,14 +115,17 @@ impl Router {
         Ok(route)
     }
 
-    /// A bundle or a cost model that the user named and that cannot be used is raised.
-    fn dispatcher(&self, index: i32) -> Option<Dispatcher> {
-        let place = match &self.options.host {
+    fn place(&self, index: i32) -> Place {
+        match &self.options.host {
             Some(spec) => Place::Host(spec.clone()),
             None if self.options.rocm => Place::Rocm(index as u32),
             None => Place::Cuda(index as u32),
-        };
-        let open = || match place.dispatcher() {
+        }
+    }
+
+    /// A bundle or a cost model that the user named and that cannot be used is raised.
+    fn dispatcher(&self, index: i32) -> Option<Dispatcher> {
+        let open = || match self.place(index).dispatcher() {
             Ok(dispatcher) => Some(dispatcher),
             Err(
                 error @ (Error::NoTarget { .. }

@@ -2,17 +2,19 @@
 
 import tileconv.torch
 tileconv.torch.enable()
+model = torch.compile(model, backend="tileconv")  # fuses around them too
 """
 
 import contextlib
 import functools
+import importlib.metadata
 import warnings
 from collections.abc import Iterator
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 import torch
 
-from .. import _native
+from .. import _backend, _native
 
 __all__ = ["Stats", "disable", "enable", "enabled", "problems", "reset", "stats"]
 
@@ -106,3 +108,22 @@ def problems() -> list[str]:
 def reset() -> None:
     """Starts `stats` and `problems` afresh."""
     _native.reset()
+
+
+def _served_device_type() -> str:
+    """PyTorch's name for the devices whose tensors the backend of `torch.compile` serves."""
+    on_host = _current is not None and str(_current[0]).lower().startswith("host")
+    return "cpu" if on_host else "cuda"
+
+
+def _register_backend() -> None:
+    """Names the backend to PyTorch where no installed entry point does. That takes a second."""
+    if not importlib.metadata.entry_points(
+        group="torch_dynamo_backends", name="tileconv"
+    ):
+        from torch._dynamo import register_backend
+
+        register_backend(cast(Any, _backend.tileconv), "tileconv")
+
+
+_register_backend()

@@ -15,7 +15,7 @@ use std::ptr::null_mut;
 use libloading::Library;
 use native::StockBackward;
 use once_cell::sync::OnceCell;
-pub use stack::{Integers, Stack};
+pub use stack::{Integers, Slot, Stack};
 pub use tensor::{Location, Tensor};
 use tileconv::DType;
 
@@ -89,6 +89,9 @@ functions!(Stable {
     fn torch_list_size(Handle, &mut usize) -> Status;
     fn torch_list_get_item(Handle, usize, &mut u64) -> Status;
     fn torch_delete_list(Handle) -> Status;
+    fn torch_new_string_handle(*const u8, usize, &mut Handle) -> Status;
+    fn torch_string_c_str(Handle, &mut *const c_char) -> Status;
+    fn torch_delete_string(Handle) -> Status;
     // The cell of an optional value comes from C++'s `new`.
     fn operator_new(usize) -> *mut u64 = "_Znwm";
     fn operator_delete(*mut u64) = "_ZdlPv";
@@ -107,6 +110,7 @@ functions!(Stable {
     fn aoti_torch_new_uninitialized_tensor(&mut Handle) -> Status;
     fn aoti_torch_new_tensor_handle(Handle, &mut Handle) -> Status;
     fn aoti_torch_delete_tensor_object(Handle) -> Status;
+    fn aoti_torch_aten_pad(Handle, *const i64, i64, *const c_char, *const f64, &mut Handle) -> Status;
     fn aoti_torch_copy_(Handle, Handle, i32) -> Status;
 });
 
@@ -166,11 +170,16 @@ impl Libtorch {
         })
     }
 
-    /// Makes `kernels` those of their aten operators for a dispatch key, as long as the process lives.
-    pub fn register(&self, key: &CStr, kernels: &[(&CStr, Kernel)]) -> Result<(), Failed> {
+    /// Makes `kernels` those of their operators for a dispatch key, as long as the process lives.
+    pub fn register(
+        &self,
+        namespace: &CStr,
+        key: &CStr,
+        kernels: &[(&CStr, Kernel)],
+    ) -> Result<(), Failed> {
         let Stable { aoti_torch_library_init_impl: create, torch_library_impl: add, .. } =
             self.stable;
-        let (namespace, file) = (c"aten".as_ptr(), c"tileconv".as_ptr());
+        let (namespace, file) = (namespace.as_ptr(), c"tileconv".as_ptr());
         // SAFETY: libtorch copies the strings but for the file's name, which is static.
         let library = output(|out| unsafe { create(namespace, key.as_ptr(), file, 0, out) })?;
         kernels.iter().try_for_each(|&(name, kernel)| {
@@ -182,6 +191,30 @@ impl Libtorch {
     /// The element type of a code, or else its name.
     pub fn dtype(&self, code: i32) -> Result<DType, &'static str> {
         self.dtypes.iter().find(|&&(known, _)| known == code).map_or(Err("other"), |found| found.1)
+    }
+
+    /// The code of an element type.
+    pub fn dtype_code(&self, dtype: DType) -> i32 {
+        let found = self.dtypes.iter().find(|(_, known)| *known == Ok(dtype));
+        found.expect("PyTorch has the type of every operand").0
+    }
+
+    /// Calls an operator that has one result, and gives the slot of that.
+    ///
+    /// # Safety
+    ///
+    /// `slots` holds the arguments of the operator's schema, which the operator takes over.
+    pub unsafe fn call(
+        &self,
+        name: &CStr,
+        overload: &CStr,
+        slots: &mut [u64],
+    ) -> Result<u64, Failed> {
+        let call = self.stable.torch_call_dispatcher;
+        // SAFETY: as the caller promises.
+        unsafe { call(name.as_ptr(), overload.as_ptr(), slots.as_mut_ptr(), ABI_VERSION) }
+            .check()?;
+        Ok(slots[0])
     }
 
     /// This thread's current stream of a device; null for the CPU.

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::slice;
 
-use super::{ABI_VERSION, Failed, Handle, Stable, libtorch, output};
+use super::{Failed, Handle, Slot, Stable, libtorch, output};
 use crate::layer::{View, list};
 
 /// The device of a tensor and its element type, in libtorch's numbers.
@@ -84,6 +84,14 @@ impl Tensor {
         unsafe { (stable().aoti_torch_copy_)(copy.0, self.0, 0) }.check().map(|()| copy)
     }
 
+    /// `F.pad` with zeros.
+    pub fn padded(&self, pad: &[i64]) -> Result<Self, Failed> {
+        let (function, mode) = (stable().aoti_torch_aten_pad, c"constant".as_ptr());
+        // SAFETY: the handle is live, and the list has this length.
+        output(|out| unsafe { function(self.0, pad.as_ptr(), pad.len() as i64, mode, &0.0, out) })
+            .map(Self)
+    }
+
     /// A tensor like this one with another shape and other strides, whose elements nobody may read.
     pub(super) fn reinterpret(&self, view: &View) -> Result<Self, Failed> {
         let (rank, shape, strides) = parts(view);
@@ -94,22 +102,17 @@ impl Tensor {
 
     /// The sum of each channel, which is the gradient of a bias.
     pub fn channel_sums(&self) -> Result<Self, Failed> {
-        let (api, rank) = (stable(), self.get(stable().aoti_torch_get_dim)? as u64);
-        // SAFETY: the stack holds the four arguments of the operator's schema, which it takes over,
-        // and then its result.
-        unsafe {
-            let dimensions = output(|out| (api.torch_new_list_reserve_size)(rank as usize, out))?;
-            for dimension in (0..rank).filter(|&dimension| dimension != 1) {
-                (api.torch_list_push_back)(dimensions, dimension).check()?;
-            }
-            let optional = (api.operator_new)(size_of::<u64>());
-            optional.write(dimensions as u64);
-            let mut stack =
-                [self.get(api.aoti_torch_new_tensor_handle)? as u64, optional as u64, 0, 0];
-            let (name, overload) = (c"aten::sum".as_ptr(), c"dim_IntList".as_ptr());
-            (api.torch_call_dispatcher)(name, overload, stack.as_mut_ptr(), ABI_VERSION).check()?;
-            Ok(Self(stack[0] as Handle))
-        }
+        let rank = self.get(stable().aoti_torch_get_dim)? as u64;
+        let dimensions: Vec<u64> = (0..rank).filter(|&dimension| dimension != 1).collect();
+        let mut slots = [self.into_slot()?, Some(dimensions).into_slot()?, 0, 0];
+        // SAFETY: the slots are those of the schema, whose result is a tensor.
+        unsafe { libtorch().call(c"aten::sum", c"dim_IntList", &mut slots) }
+            .map(|sums| Self(sums as Handle))
+    }
+
+    /// Another reference to this tensor.
+    pub(super) fn share(&self) -> Result<Self, Failed> {
+        self.get(stable().aoti_torch_new_tensor_handle).map(Self)
     }
 
     /// Moves the tensor into the uninitialised `at::Tensor` at `place`.
