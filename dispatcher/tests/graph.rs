@@ -157,8 +157,11 @@ fn a_graph_that_is_no_fused_convolution_is_refused() {
         (graph[y].is_output, graph[last].is_output) = (false, true);
     }
     let edits: [(Edit, &str); 16] = [
-        (|g, _| *g = Graph::new("empty", DType::Fp16), "its only convolution"),
-        (|g, [_, w, y]| end_with(g, y, |g| g.conv_fprop(y, w, Convolution::default())), "its only"),
+        (|g, _| *g = Graph::new("empty", DType::Fp16), "exactly one convolution"),
+        (
+            |g, [_, w, y]| end_with(g, y, |g| g.conv_fprop(y, w, Convolution::default())),
+            "exactly one",
+        ),
         (|g, [.., y]| g[y].is_output = false, "mark y as the output"),
         (|g, [x, ..]| g[x].is_output = true, "and no other"),
         (|g, _| _ = g.tensor(Tensor::new("spare", &[1])), "no node reads spare"),
@@ -167,9 +170,9 @@ fn a_graph_that_is_no_fused_convolution_is_refused() {
         (
             |g, [x, _, y]| {
                 let activated = g.activation(y, Activation::Silu);
-                end_with(g, y, |g| g.add(activated, x));
+                end_with(g, y, |g| g.bias(activated, x));
             },
-            "sum does not fuse",
+            "biased does not fuse",
         ),
         (|g, [x, _, y]| end_with(g, y, |g| g.bias(y, x)), "the graph needs [1, 32, 1, 1]"),
         (

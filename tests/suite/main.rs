@@ -22,6 +22,7 @@ mod fit;
 mod folder;
 mod forms;
 mod generations;
+mod graphs;
 mod harness;
 mod interface;
 mod lane_layouts;

@@ -1,6 +1,9 @@
 //! Why a graph cannot be built or executed.
 
-use crate::{DType, ProblemError};
+use crate::{DType, DeclaredEpilogue, ProblemError};
+
+/// What to do about a node that no standard term computes.
+const OTHERWISE: &str = "use a declared epilogue, or compute the rest separately";
 
 /// A fault of a graph, or of the buffers given to it. Tensors go by their names.
 ///
@@ -18,15 +21,31 @@ use crate::{DType, ProblemError};
 pub enum GraphError {
     #[error("a node reads a tensor of another graph; add the tensor to this one")]
     ForeignTensor,
-    #[error("it must start with its only convolution; build a graph for each convolution")]
+    #[error("it needs exactly one convolution; build a graph for each convolution")]
     OneConvolution,
     #[error(
-        "{0} does not fuse: after the convolution come at most a bias, an add and last an \
-         activation, each on the result before it and on inputs; compute the rest separately"
+        "{0} does not fuse: after the convolution come at most a scale, a bias and an add, an \
+         activation, a scale with a bias, and an add if there was none, in that order and each on \
+         the result before it and an input; {OTHERWISE}"
     )]
     NotFused(String),
-    #[error("only the last node's result is stored: mark {last} as the output, and no other")]
+    #[error("{tensor} does not fuse: {rule}; {OTHERWISE}")]
+    NoMatch { tensor: String, rule: &'static str },
+    #[error(
+        "{0} does not fuse: a graph sums at most once its stored output for each channel, the squares \
+         of that, and the output for each image and channel, or beside conv_wgrad one input for each \
+         channel; declare any other sum in an epilogue, or compute it separately"
+    )]
+    Sum(String),
+    #[error("the epilogue `{epilogue}` has the inputs {needed:?}, but its node names {given:?}")]
+    EpilogueInputs { epilogue: DeclaredEpilogue, given: Vec<String>, needed: Vec<String> },
+    #[error("the graph's results are stored, so mark {last} as the output")]
     Output { last: String },
+    #[error(
+        "{0} cannot be an output: a graph stores its last pointwise result, the argument of its \
+         activation and its sums, and no other"
+    )]
+    NotStored(String),
     #[error("no node reads {0}; leave it out")]
     Unused(String),
     #[error("{first} and {second} both have the UID {uid}; give each its own, or none")]

@@ -8,7 +8,7 @@ use super::{Graph, GraphError, TensorId, Uid};
 use crate::tuning::{TuneOptions, Tuning};
 use crate::{Bindings, Buffer, Dispatcher, Operand, Plan, PlanOptions, Result, Stream};
 
-/// The buffer of each input and of the output, by UID. Other entries are ignored.
+/// The buffer of each input and of each output, by UID. Other entries are ignored.
 ///
 /// See the example of the [module](super).
 pub type VariantPack<'a> = BTreeMap<Uid, &'a Buffer>;

@@ -1,7 +1,7 @@
 //! The attributes of a convolution node, and the dims that they imply.
 
 use super::{GraphError, Tensor};
-use crate::{DType, Math, Op, Problem, ProblemBuilder};
+use crate::{DType, Math, Op, Operand, Problem, ProblemBuilder};
 
 /// The attributes of a convolution node. Lists hold one value for each spatial dimension, outermost
 /// first. The default has no padding, and a stride and a dilation of 1.
@@ -59,6 +59,25 @@ impl Convolution {
             .stride(&list(&self.stride, 1))
             .dilation(&list(&self.dilation, 1))
             .math(self.math)
+    }
+
+    /// The transposed layer that joins the tensors of `bare`, with x and y in each other's place.
+    pub(super) fn transposed_builder(&self, bare: &Problem) -> ProblemBuilder {
+        let [x, w, y] = [Operand::X, Operand::W, Operand::Y].map(|operand| bare.shape(operand));
+        let at = |list: &Option<Vec<u64>>, axis: usize, or| list.as_ref().map_or(or, |l| l[axis]);
+        // What the last window leaves of the padded x.
+        let left_over = |axis: usize| {
+            let padded = x[2 + axis] + at(&self.before, axis, 0) + at(&self.after, axis, 0);
+            let window = (w[2 + axis] - 1) * at(&self.dilation, axis, 1) + 1;
+            (padded - window) % at(&self.stride, axis, 1)
+        };
+        self.builder(bare.dtype(), &y, &w)
+            .transposed()
+            .groups(x[1] / w[1])
+            .output_padding(&Vec::from_iter((0..bare.dims()).map(left_over)))
+            .strides_of(Operand::X, &bare.strides(Operand::Y))
+            .strides_of(Operand::W, &bare.strides(Operand::W))
+            .strides_of(Operand::Y, &bare.strides(Operand::X))
     }
 
     /// The dims of `gradient`, from those of dy and of the `other` input. Attributes that make no

@@ -2,191 +2,161 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Convolution, Graph, GraphError, Node, Operation, Tensor, TensorId};
-use crate::{Activation, DType, Op, Operand, OperandInfo, Problem, ProblemError, ShapeKind};
+use super::chain::{Chain, Result, no_match};
+use super::fusion::Fusion;
+use super::{Graph, GraphError, Tensor, TensorId};
+use crate::{Access, DType, Op, Operand, OperandInfo, Problem, ProblemBuilder, ProblemError};
 
-type Result<T = ()> = std::result::Result<T, GraphError>;
+/// The tensors in memory.
+type Operands = BTreeMap<Operand, TensorId>;
 
 /// A valid graph with nothing left open, and its problem.
 #[derive(Clone, Debug)]
 pub(super) struct Lowered {
     pub graph: Graph,
     pub problem: Problem,
-    /// The tensors in memory.
-    pub operands: BTreeMap<Operand, TensorId>,
+    pub operands: Operands,
 }
 
 pub(super) fn lower(graph: &Graph) -> crate::Result<Lowered> {
     let lower = || {
-        let fusion = Fusion::of(graph)?;
-        fusion.check_types(graph)?;
-        let problem = fusion.problem(graph)?;
+        let chain = Chain::of(graph)?;
+        let (problem, operands) = fused_problem(graph, &chain)?;
+        check_outputs(graph, &chain, &problem, &operands)?;
         let mut complete = graph.clone();
-        fusion.infer(&mut complete, &problem)?;
+        infer(&mut complete, &problem, &operands)?;
         assign_uids(&mut complete.tensors)?;
-        Ok(Lowered { graph: complete, problem, operands: fusion.operands })
+        Ok(Lowered { graph: complete, problem, operands })
     };
     lower().map_err(|reason| graph.error(reason))
 }
 
-/// The nodes of a graph, read as one launch.
-struct Fusion<'a> {
-    op: Op,
-    attributes: &'a Convolution,
-    activation: Option<Activation>,
-    operands: BTreeMap<Operand, TensorId>,
-    /// The convolution's first input.
-    leader: TensorId,
+/// The problem of the whole graph. That of the bare convolution comes first, and gives the dims.
+fn fused_problem(graph: &Graph, chain: &Chain<'_>) -> Result<(Problem, Operands)> {
+    let inputs = chain.op.inputs().into_iter().zip(chain.convolution.inputs.iter().copied());
+    let mut operands = Operands::from_iter(inputs.chain([(chain.op.output(), chain.output())]));
+    let (mut op, mut builder) = (chain.op, layer(graph, chain, &operands)?);
+    let bare = builder.build(op).map_err(|error| match error {
+        ProblemError::NoLayout(operand) | ProblemError::NoLayoutOf(operand) => {
+            GraphError::NoLayout(graph[operands[&operand]].name.clone())
+        }
+        other => other.into(),
+    })?;
+
+    let fusion = Fusion::of(graph, chain, &bare.shape(op.output()))?;
+    if fusion.is_transposed {
+        builder = chain.attributes.transposed_builder(&bare);
+        let [x, y] = [Operand::X, Operand::Y].map(|operand| operands[&operand]);
+        operands.extend([(Operand::X, y), (Operand::Y, x)]);
+        op = match op {
+            Op::Forward => Op::BwdData,
+            Op::BwdData => Op::Forward,
+            Op::BwdWeight => op,
+        };
+    }
+    let w_type = graph[operands[&Operand::W]].dtype.unwrap_or(graph.io_type);
+    let problem = fusion.describe(graph, builder.operand(Operand::W, w_type)).build(op)?;
+    operands.extend(fusion.operands);
+    Ok((problem, operands))
 }
 
-impl<'a> Fusion<'a> {
-    fn of(graph: &'a Graph) -> Result<Self> {
-        let nodes = &graph.nodes;
-        if !nodes.iter().flat_map(|node| &node.inputs).all(|&id| graph.owns(id)) {
-            return Err(GraphError::ForeignTensor);
+/// The convolution between `operands`, with nothing fused.
+fn layer(graph: &Graph, chain: &Chain<'_>, operands: &Operands) -> Result<ProblemBuilder> {
+    let (leader, output) = (&graph[chain.convolution.inputs[0]], chain.op.output());
+    // Any result of the chain may state the output's dims.
+    let stated = chain.results().map(|id| &graph[id]).find(|result| !result.dims.is_empty());
+    let shaped =
+        |operand| stated.filter(|_| operand == output).unwrap_or(&graph[operands[&operand]]);
+    let tensors = [Operand::X, Operand::W, Operand::Y].map(|operand| (operand, shaped(operand)));
+    let rank = leader.dims.len();
+    for (operand, Tensor { name, dims, .. }) in tensors {
+        let is_open = operand == output && dims.is_empty();
+        if !is_open && (dims.len() != rank || !(3..=5).contains(&rank)) {
+            return Err(GraphError::Rank { tensor: name.clone(), actual: dims.len() });
         }
-        let [Node { operation: Operation::Convolution(op, attributes), inputs, .. }, ..] =
-            &nodes[..]
-        else {
-            return Err(GraphError::OneConvolution);
-        };
-        let operands = op.inputs().into_iter().zip(inputs.iter().copied()).collect();
-        let mut fusion =
-            Self { op: *op, attributes, activation: None, operands, leader: inputs[0] };
-        for pair in nodes.windows(2) {
-            fusion.fuse(graph, pair[0].output, &pair[1])?;
-        }
-        let last = nodes[nodes.len() - 1].output;
-        fusion.operands.insert(op.output(), last);
-
-        for (index, tensor) in graph.tensors.iter().enumerate() {
-            let id = TensorId { index, ..last };
-            if tensor.is_output != (id == last) {
-                return Err(GraphError::Output { last: graph[last].name.clone() });
-            }
-            if !fusion.is_stored(id) && !is_computed(graph, id) {
-                return Err(GraphError::Unused(tensor.name.clone()));
-            }
-        }
-        Ok(fusion)
     }
+    let [x, w, y] = tensors.map(|(_, tensor)| tensor);
+    let dims = |tensor: &Tensor, other: &Tensor| match tensor.dims.is_empty() {
+        true => chain.attributes.gradient_dims(chain.op, &y.dims, &other.dims, tensor),
+        false => Ok(tensor.dims.clone()),
+    };
+    let mut builder = chain.attributes.builder(graph.io_type, &dims(x, w)?, &dims(w, x)?);
+    if let Some(layout) = graph.layout {
+        builder = builder.layout(layout);
+    }
+    if let Some(layout) = leader.layout() {
+        builder = builder.layout_of(output, layout);
+    }
+    for (&operand, &id) in operands.iter().filter(|&(_, &id)| !graph[id].strides.is_empty()) {
+        builder = builder.strides_of(operand, &graph[id].strides);
+    }
+    Ok(builder)
+}
 
-    /// Takes `node` into the epilogue that has so far given `result`.
-    fn fuse(&mut self, graph: &Graph, result: TensorId, node: &Node) -> Result {
-        let is_open = self.activation.is_none();
-        let mut addend =
-            |operand, id| !is_computed(graph, id) && self.operands.insert(operand, id).is_none();
-        let fuses = match (&node.operation, &node.inputs[..]) {
-            (Operation::Convolution(..), _) => return Err(GraphError::OneConvolution),
-            (Operation::Bias, &[input, bias]) => input == result && addend(Operand::Bias, bias),
-            (Operation::Add, &[input, other] | &[other, input]) if input == result => {
-                addend(Operand::Residual, other)
-            }
-            (&Operation::Activation(function), &[input]) => {
-                self.activation = Some(function);
-                input == result
-            }
-            _ => false,
-        };
-        if is_open && fuses {
-            Ok(())
+/// Checks that the outputs are the tensors that `problem` writes, and that it reads all inputs.
+fn check_outputs(
+    graph: &Graph,
+    chain: &Chain<'_>,
+    problem: &Problem,
+    operands: &Operands,
+) -> Result {
+    if let Some((_, &id)) = operands.iter().find(|&(&o, _)| problem.operands().all(|p| p != o)) {
+        return Err(no_match(graph, id, "the identity's derivative reads no argument"));
+    }
+    let rows =
+        Vec::from_iter(problem.operand_table().map(|row| (operands[&row.operand], row.access)));
+    for (index, Tensor { name, is_output, .. }) in graph.tensors.iter().enumerate() {
+        let id = TensorId { index, ..chain.output() };
+        match (*is_output, rows.contains(&(id, Access::Written))) {
+            (false, true) => return Err(GraphError::Output { last: name.clone() }),
+            (true, false) => return Err(GraphError::NotStored(name.clone())),
+            _ if graph.computes(id) || rows.contains(&(id, Access::Read)) => {}
+            _ => return Err(GraphError::Unused(name.clone())),
+        }
+    }
+    Ok(())
+}
+
+/// Fills in dims, strides and types, and refuses those given that differ from the problem's.
+fn infer(graph: &mut Graph, problem: &Problem, operands: &Operands) -> Result {
+    let (io_type, intermediate_type) = (graph.io_type, graph.intermediate_type);
+    check_type("the compute type", graph.compute_type, &[DType::Fp32])?;
+    check_type("the intermediate type", intermediate_type, &[io_type, DType::Fp32])?;
+    for OperandInfo { operand, access, dtype, .. } in problem.operand_table() {
+        let (tensor, is_written) = (&mut graph[operands[&operand]], access == Access::Written);
+        let rank = if is_written && tensor.dims.is_empty() {
+            problem.dims() + 2
         } else {
-            Err(GraphError::NotFused(graph[node.output].name.clone()))
-        }
-    }
-
-    fn is_stored(&self, id: TensorId) -> bool {
-        self.operands.values().any(|&stored| stored == id)
-    }
-
-    fn check_types(&self, graph: &Graph) -> Result {
-        let (stored, between) = (&[graph.io_type][..], &[graph.io_type, DType::Fp32][..]);
-        let check = |what: &str, actual, allowed: &[DType]| {
-            let mut words: Vec<_> = allowed.iter().map(DType::to_string).collect();
-            words.dedup();
-            let wrong =
-                || GraphError::Type { what: what.to_owned(), actual, allowed: words.join(" or ") };
-            allowed.contains(&actual).ok_or_else(wrong)
+            tensor.dims.len()
         };
-        check("the compute type", graph.compute_type, &[DType::Fp32])?;
-        check("the intermediate type", graph.intermediate_type, between)?;
-        graph.tensors.iter().enumerate().try_for_each(|(index, Tensor { name, dtype, .. })| {
-            let allowed =
-                if self.is_stored(TensorId { index, ..self.leader }) { stored } else { between };
-            check(&format!("the type of {name}"), dtype.unwrap_or(graph.io_type), allowed)
-        })
+        let (dims, strides) = problem.geometry(operand, rank);
+        settle_dims(tensor, dims)?;
+        if !tensor.lies_at(&strides) {
+            return Err(mismatch(tensor, "strides", &tensor.strides, strides));
+        }
+        if tensor.strides.is_empty() {
+            tensor.strides = strides;
+        }
+        settle_type(tensor, if is_written { dtype } else { io_type }, &[dtype])?;
     }
-
-    fn problem(&self, graph: &Graph) -> Result<Problem> {
-        let tensors = [Operand::X, Operand::W, Operand::Y].map(|o| (o, &graph[self.operands[&o]]));
-        let (output, rank) = (self.op.output(), graph[self.leader].dims.len());
-        for (operand, Tensor { name, dims, .. }) in tensors {
-            let is_open = operand == output && dims.is_empty();
-            if !is_open && (dims.len() != rank || !(3..=5).contains(&rank)) {
-                return Err(GraphError::Rank { tensor: name.clone(), actual: dims.len() });
-            }
-        }
-        let [x, w, y] = tensors.map(|(_, tensor)| tensor);
-        let dims = |tensor: &Tensor, other: &Tensor| match tensor.dims.is_empty() {
-            true => self.attributes.gradient_dims(self.op, &y.dims, &other.dims, tensor),
-            false => Ok(tensor.dims.clone()),
-        };
-        let mut builder = self.attributes.builder(graph.io_type, &dims(x, w)?, &dims(w, x)?);
-        if let Some(layout) = graph.layout {
-            builder = builder.layout(layout);
-        }
-        if let Some(layout) = graph[self.leader].layout() {
-            builder = builder.layout_of(output, layout);
-        }
-        for (operand, tensor) in tensors.into_iter().filter(|(_, t)| !t.strides.is_empty()) {
-            builder = builder.strides_of(operand, &tensor.strides);
-        }
-        if self.operands.contains_key(&Operand::Bias) {
-            builder = builder.bias();
-        }
-        if self.operands.contains_key(&Operand::Residual) {
-            builder = builder.residual();
-        }
-        let problem = builder.activation(self.activation.unwrap_or_default()).build(self.op);
-        problem.map_err(|error| match error {
-            ProblemError::NoLayout(operand) | ProblemError::NoLayoutOf(operand) => {
-                GraphError::NoLayout(graph[self.operands[&operand]].name.clone())
-            }
-            other => other.into(),
-        })
+    let results = graph.nodes.iter().map(|node| node.output);
+    for id in Vec::from_iter(results.filter(|&id| !graph[id].is_output)) {
+        settle_dims(&mut graph[id], problem.shape(problem.op().output()))?;
+        settle_type(&mut graph[id], intermediate_type, &[io_type, DType::Fp32])?;
     }
-
-    /// Fills in dims, strides and types, and refuses those given that differ from the problem's.
-    fn infer(&self, graph: &mut Graph, problem: &Problem) -> Result {
-        let intermediate_type = graph.intermediate_type;
-        for OperandInfo { operand, shape, dtype, .. } in problem.operand_table() {
-            let id = self.operands[&operand];
-            let (mut dims, mut strides) = (problem.shape(operand), problem.strides(operand));
-            if shape == ShapeKind::Channel && graph[id].dims.len() > 1 {
-                let rest = problem.dims();
-                dims = [vec![1], dims, vec![1; rest]].concat();
-                strides = [vec![0], strides, vec![0; rest]].concat();
-            }
-            let tensor = &mut graph[id];
-            settle_dims(tensor, dims)?;
-            if !tensor.lies_at(&strides) {
-                return Err(mismatch(tensor, "strides", &tensor.strides, strides));
-            }
-            if tensor.strides.is_empty() {
-                tensor.strides = strides;
-            }
-            tensor.dtype = Some(dtype);
-        }
-        for id in graph.nodes.iter().map(|node| node.output).collect::<Vec<_>>() {
-            settle_dims(&mut graph[id], problem.shape(self.op.output()))?;
-            graph[id].dtype.get_or_insert(intermediate_type);
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-fn is_computed(graph: &Graph, id: TensorId) -> bool {
-    graph.nodes.iter().any(|node| node.output == id)
+fn settle_type(tensor: &mut Tensor, default: DType, allowed: &[DType]) -> Result {
+    let dtype = *tensor.dtype.get_or_insert(default);
+    check_type(&format!("the type of {}", tensor.name), dtype, allowed)
+}
+
+fn check_type(what: &str, actual: DType, allowed: &[DType]) -> Result {
+    let mut words = Vec::from_iter(allowed.iter().map(DType::to_string));
+    words.dedup();
+    let wrong = || GraphError::Type { what: what.to_owned(), actual, allowed: words.join(" or ") };
+    allowed.contains(&actual).ok_or_else(wrong)
 }
 
 fn settle_dims(tensor: &mut Tensor, dims: Vec<u64>) -> Result {

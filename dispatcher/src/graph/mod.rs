@@ -23,8 +23,11 @@
 //! ```
 
 mod built;
+mod chain;
 mod convolution;
+mod fusion;
 mod lower;
+mod nodes;
 mod tensor;
 
 use std::ops::{Index, IndexMut};
@@ -32,12 +35,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use built::{BuiltGraph, VariantPack};
 pub use convolution::Convolution;
+use nodes::Node;
+pub use nodes::Per;
 pub use tensor::{Tensor, TensorId, Uid};
 
 pub use crate::error::GraphError;
-use crate::{Activation, DType, Dispatcher, Error, Layout, Op, PlanOptions, Result};
+use crate::{DType, Dispatcher, Error, Layout, PlanOptions, Result};
 
-/// One convolution, and in the forward direction a bias, an add and an activation after it.
+/// One convolution, with the pointwise nodes and the sums that are fused into it.
 /// Nothing is checked until [`validate`](Self::validate) or [`build`](Self::build).
 ///
 /// ```
@@ -57,7 +62,7 @@ use crate::{Activation, DType, Dispatcher, Error, Layout, Op, PlanOptions, Resul
 pub struct Graph {
     /// The graph's name in error messages.
     pub name: String,
-    /// The type of the tensors in memory.
+    /// The type of the tensors in memory. Parameters, sums and weight gradients may be fp32.
     pub io_type: DType,
     /// How the inputs that have no strides are packed. There is no default: where the layout of
     /// such an input matters and this is not set, the graph is refused.
@@ -71,21 +76,6 @@ pub struct Graph {
     serial: u64,
     tensors: Vec<Tensor>,
     nodes: Vec<Node>,
-}
-
-#[derive(Clone, Debug)]
-struct Node {
-    operation: Operation,
-    inputs: Vec<TensorId>,
-    output: TensorId,
-}
-
-#[derive(Clone, Debug)]
-enum Operation {
-    Convolution(Op, Convolution),
-    Bias,
-    Add,
-    Activation(Activation),
 }
 
 impl Graph {
@@ -110,44 +100,6 @@ impl Graph {
         TensorId { graph: self.serial, index: self.tensors.len() - 1 }
     }
 
-    /// Adds a forward convolution, and returns y.
-    pub fn conv_fprop(&mut self, x: TensorId, w: TensorId, attributes: Convolution) -> TensorId {
-        self.node("y", Operation::Convolution(Op::Forward, attributes), &[x, w])
-    }
-
-    /// Adds a backward-data convolution, and returns dx. With a stride above 1 several extents of dx
-    /// give the same dy, so set its dims.
-    pub fn conv_dgrad(&mut self, dy: TensorId, w: TensorId, attributes: Convolution) -> TensorId {
-        self.node("dx", Operation::Convolution(Op::BwdData, attributes), &[dy, w])
-    }
-
-    /// Adds a backward-weight convolution, and returns dw. Where a stride lets several filters give
-    /// the same dy, set its dims.
-    pub fn conv_wgrad(&mut self, dy: TensorId, x: TensorId, attributes: Convolution) -> TensorId {
-        self.node("dw", Operation::Convolution(Op::BwdWeight, attributes), &[dy, x])
-    }
-
-    /// Adds `bias`, whose dims are K or 1,K,1,..., to each channel of `input`.
-    pub fn bias(&mut self, input: TensorId, bias: TensorId) -> TensorId {
-        self.node("biased", Operation::Bias, &[input, bias])
-    }
-
-    /// Adds two tensors. The one that is an input has the dims and strides of the output.
-    pub fn add(&mut self, a: TensorId, b: TensorId) -> TensorId {
-        self.node("sum", Operation::Add, &[a, b])
-    }
-
-    /// Applies a function to each element.
-    pub fn activation(&mut self, input: TensorId, function: Activation) -> TensorId {
-        self.node("activated", Operation::Activation(function), &[input])
-    }
-
-    fn node(&mut self, name: &str, operation: Operation, inputs: &[TensorId]) -> TensorId {
-        let output = self.tensor(Tensor::new(name, &[]));
-        self.nodes.push(Node { operation, inputs: inputs.to_vec(), output });
-        output
-    }
-
     /// Checks that the graph is one fused convolution. It needs no device. Returns a copy in which
     /// every tensor has its dims and a UID, and those in memory their strides.
     pub fn validate(&self) -> Result<Self> {
@@ -170,6 +122,11 @@ impl Graph {
 
     fn owns(&self, id: TensorId) -> bool {
         id.graph == self.serial && id.index < self.tensors.len()
+    }
+
+    /// Whether a tensor is the result of a node, and not an input.
+    fn computes(&self, id: TensorId) -> bool {
+        self.nodes.iter().any(|node| node.output == id)
     }
 
     #[track_caller]

@@ -30,11 +30,12 @@ pub struct Tensor {
     /// [graph's layout](super::Graph::layout), the output is packed like the convolution's first
     /// input, and the input of an add lies like the output.
     pub strides: Vec<u64>,
-    /// The element type, which by default is the graph's.
+    /// The element type. By default it is the graph's, but fp32 for a sum, and that of dw for the
+    /// bias's gradient.
     pub dtype: Option<DType>,
     /// The key in a variant pack: by default the least number from 1 on that is free.
     pub uid: Option<Uid>,
-    /// Whether the tensor is the graph's result.
+    /// Whether the tensor is one of the graph's results, which are stored.
     pub is_output: bool,
 }
 
@@ -55,6 +56,20 @@ impl Tensor {
     #[must_use]
     pub fn with_uid(self, uid: Uid) -> Self {
         Self { uid: Some(uid), ..self }
+    }
+
+    /// Sets the element type.
+    #[must_use]
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Whether the dims are K or 1,K,1,...
+    pub(super) fn is_per_channel(&self) -> bool {
+        match &self.dims[..] {
+            [1, _, rest @ ..] => rest.iter().all(|&extent| extent == 1),
+            dims => dims.len() == 1,
+        }
     }
 
     /// The packed layout that the tensor is nearest to, if it has strides.

@@ -222,6 +222,28 @@ impl ProblemBuilder {
         Self { fp32_weight_gradient: true, ..self }
     }
 
+    /// Switches on whatever reads or writes `operand`, for a caller that lists its tensors. With a
+    /// `dtype` of fp32, the parameters or the weight gradient become that too. No other type has an
+    /// effect, so compare each with the [operand table](super::Problem::operand_table).
+    pub fn operand(self, operand: Operand, dtype: DType) -> Self {
+        let builder = match (operand, dtype) {
+            (Operand::W, DType::Fp32) => self.fp32_weight_gradient(),
+            (Operand::Scale | Operand::Bias, DType::Fp32) => self.fp32_parameters(),
+            _ => self,
+        };
+        match operand {
+            Operand::X | Operand::W | Operand::Y | Operand::Declared(_) => builder,
+            Operand::Scale => builder.scale(),
+            Operand::Bias => builder.bias(),
+            Operand::Residual => builder.residual(),
+            Operand::PreActivation => builder.pre_activation(),
+            Operand::PostScale | Operand::PostBias => builder.post_affine(),
+            Operand::Sum => builder.sum(),
+            Operand::SumOfSquares => builder.sum_of_squares(),
+            Operand::ImageSum => builder.image_sum(),
+        }
+    }
+
     /// Computes y, or dx, with a declared epilogue in place of the standard one. A dispatcher finds
     /// those of its instances by name.
     pub fn epilogue(self, epilogue: DeclaredEpilogue) -> Self {

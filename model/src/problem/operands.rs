@@ -159,11 +159,26 @@ impl Problem {
         self.logical(operand, self.view(operand).strides)
     }
 
+    /// The shape and the strides of `operand`, for a caller that gives it `rank` dimensions. With as
+    /// many as x has, a smaller operand broadcasts against the output: a bias is 1,K,1,... and not K.
+    pub fn geometry(&self, operand: Operand, rank: usize) -> (Vec<u64>, Vec<u64>) {
+        let View { shape, strides, .. } = self.view(operand);
+        match rank == self.dims + 2 {
+            true => (self.own_axes(shape), self.own_axes(strides)),
+            false => (self.logical(operand, shape), self.logical(operand, strides)),
+        }
+    }
+
+    /// Drops the spatial axes that the problem lacks.
+    fn own_axes(&self, five: [u64; 5]) -> Vec<u64> {
+        [&five[..2], &five[5 - self.dims..]].concat()
+    }
+
     fn logical(&self, operand: Operand, five: [u64; 5]) -> Vec<u64> {
         match self.operand(operand).shape {
             ShapeKind::Channel | ShapeKind::Scalar => vec![five[1]],
             ShapeKind::ImageChannel => five[..2].to_vec(),
-            _ => [&five[..2], &five[5 - self.dims..]].concat(),
+            _ => self.own_axes(five),
         }
     }
 
