@@ -74,19 +74,26 @@ typedef uint32_t tileconv_layout;
 
 // One operand of a problem. A gradient takes the place and the name of its tensor.
 typedef struct tileconv_tensor {
-  // `"x"`, `"w"` or `"y"`; or, added to y in the forward direction, `"bias"` or `"residual"`; or
-  // an input or further output of the problem's declared epilogue.
+  // `"x"`, `"w"` or `"y"`; an operand of the problem's declared epilogue; or one of these, which
+  // switches its term on:
+  //
+  // - forward reads `"scale"`, `"bias"`, `"residual"`, `"post_scale"` and `"post_bias"`, and writes
+  //   `"pre_activation"`, `"sum"`, `"sum_of_squares"` and `"image_sum"`;
+  // - backward-data with an `activation_derivative` reads `"pre_activation"` and `"residual"`;
+  // - backward-weight writes `"bias"`, its gradient.
   const char *name;
-  // The type of the tensor's elements. It is that of x, unless a declared epilogue states another.
+  // The type of the tensor's elements. It is that of x, with these exceptions. Sums, `"post_scale"`
+  // and `"post_bias"` are fp32. `"scale"` and `"bias"` may be fp32 together. In backward-weight
+  // `"bias"` may be fp32, or both it and `"w"`. A declared epilogue may state other types.
   tileconv_dtype dtype;
-  // Give either this or `strides`. A bias needs neither, and a residual must lie like y. So it
-  // is with a declared epilogue's packed inputs, and with its tensors.
+  // Give either this or `strides`. A further tensor with the output's extents must lie like the
+  // output. The smaller operands are packed, and need neither.
   tileconv_layout layout;
   // The number of `extents` and `strides` that count.
   size_t rank;
   // PyTorch's logical shape, whatever the layout: N,C,(D,)(H,)W for x, and K,C/G,(Z,)(Y,)X for w,
-  // or C,K/G,... when transposed. A bias or a `channel` input is K, or 1,K,1,... An
-  // `image_channel` input is N,K, and a `scalar` is 1.
+  // or C,K/G,... when transposed. One value for each channel is K, or 1,K,1,... One for each
+  // image and channel is N,K, or N,K,1,... A `scalar` is 1.
   uint64_t extents[TILECONV_MAX_RANK];
   // The step along each extent, in elements.
   uint64_t strides[TILECONV_MAX_RANK];
@@ -98,7 +105,7 @@ typedef uint32_t tileconv_op;
 // How precisely fp32 is multiplied: one of `TILECONV_MATH_*`. Sums are always fp32.
 typedef uint32_t tileconv_math;
 
-// The function that is applied to y last: one of `TILECONV_ACTIVATION_*`.
+// An activation: one of `TILECONV_ACTIVATION_*`.
 typedef uint32_t tileconv_activation;
 
 // A convolution in one direction. The arrays hold one value for each spatial dimension, outermost
@@ -131,8 +138,16 @@ typedef struct tileconv_problem {
   // What a transposed convolution adds to the end of y.
   uint64_t output_padding[3];
   // The name of a declared epilogue that the dispatcher's instances have, or null for the standard
-  // one. `tensors` then lists all its inputs and further outputs.
+  // one. `tensors` then lists all its inputs, further outputs and sums.
   const char *epilogue;
+  // Points to LeakyReLU's slope below zero, for `activation` or `activation_derivative`. Null
+  // means 0.01.
+  const float *negative_slope;
+  // In backward-data only: the activation that made x. dx is multiplied by its derivative at the
+  // tensor `"pre_activation"`.
+  tileconv_activation activation_derivative;
+  // Nonzero to add the tensor `"residual"` last, and not before the activation or its derivative.
+  uint32_t residual_after;
 } tileconv_problem;
 
 // The caller's limits on a plan.
@@ -152,7 +167,7 @@ typedef struct tileconv_plan_options {
 typedef struct tileconv_buffer {
   // The name of the tensor.
   const char *name;
-  // The buffer's address on the device. The output's memory is written, despite the `const`.
+  // The buffer's address on the device. The memory of an output is written, despite the `const`.
   const void *address;
   // The size of the memory at `address`.
   size_t bytes;
@@ -162,7 +177,7 @@ typedef struct tileconv_buffer {
 typedef struct tileconv_bindings {
   // `sizeof(tileconv_bindings)`.
   size_t size;
-  // One buffer for each of the problem's tensors, in any order. The output must overlap no
+  // One buffer for each of the problem's tensors, in any order. One that is written must overlap no
   // other, except that a residual may be exactly y.
   const struct tileconv_buffer *buffers;
   // The length of `buffers`.
@@ -220,6 +235,18 @@ typedef struct tileconv_tune_options {
 
 // v (1 + erf(v / sqrt 2)) / 2.
 #define TILECONV_ACTIVATION_GELU 4
+
+// v clamp(v + 3, 0, 6) / 6.
+#define TILECONV_ACTIVATION_HARDSWISH 5
+
+// v above zero, and else v times the problem's `negative_slope`.
+#define TILECONV_ACTIVATION_LEAKY_RELU 6
+
+// 1 / (1 + exp(-v)).
+#define TILECONV_ACTIVATION_SIGMOID 7
+
+// GELU's approximation by tanh.
+#define TILECONV_ACTIVATION_GELU_TANH 8
 
 // IEEE binary16.
 #define TILECONV_DTYPE_FP16 1
@@ -285,10 +312,19 @@ enum tileconv_status tileconv_plan_instance(const struct tileconv_plan *plan, co
 // Loads the plan's code, which its first launch would otherwise do.
 enum tileconv_status tileconv_plan_load(const struct tileconv_plan *plan);
 
-// Queues `output = activation(alpha * convolution + beta * output + bias + residual)` on the
-// stream, or else the problem's declared epilogue, which takes no alpha and no beta. The stream may
-// be capturing a graph. It does not wait, and after a plan's first launch it allocates nothing.
-// The host computes the result before it returns.
+// Queues the problem on the stream, with those of these terms that it has:
+//
+// ```text
+// v  = alpha * scale * convolution + beta * output + bias + residual
+// y  = activation(v) * post_scale + post_bias
+// dx = v * activation'(pre_activation)
+// ```
+//
+// With `residual_after`, the residual is added to y or dx and not to v. Alpha and beta also apply
+// to the bias's gradient, but not to sums. A declared epilogue takes neither.
+//
+// The stream may be capturing a graph. It does not wait, and after a plan's first launch it allocates
+// nothing. The host computes the result before it returns.
 enum tileconv_status tileconv_plan_launch(const struct tileconv_plan *plan,
                                           const struct tileconv_bindings *bindings);
 

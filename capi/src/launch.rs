@@ -18,7 +18,7 @@ const MOST_BUFFERS: usize = 16;
 pub struct tileconv_buffer {
     /// The name of the tensor.
     pub name: *const c_char,
-    /// The buffer's address on the device. The output's memory is written, despite the `const`.
+    /// The buffer's address on the device. The memory of an output is written, despite the `const`.
     pub address: *const c_void,
     /// The size of the memory at `address`.
     pub bytes: usize,
@@ -30,7 +30,7 @@ pub struct tileconv_buffer {
 pub struct tileconv_bindings {
     /// `sizeof(tileconv_bindings)`.
     pub size: usize,
-    /// One buffer for each of the problem's tensors, in any order. The output must overlap no
+    /// One buffer for each of the problem's tensors, in any order. One that is written must overlap no
     /// other, except that a residual may be exactly y.
     pub buffers: *const tileconv_buffer,
     /// The length of `buffers`.
@@ -72,10 +72,19 @@ unsafe fn wrap(
     Ok(unsafe { Buffer::from_raw(device, start as u64, bytes as u64) })
 }
 
-/// Queues `output = activation(alpha * convolution + beta * output + bias + residual)` on the
-/// stream, or else the problem's declared epilogue, which takes no alpha and no beta. The stream may
-/// be capturing a graph. It does not wait, and after a plan's first launch it allocates nothing.
-/// The host computes the result before it returns.
+/// Queues the problem on the stream, with those of these terms that it has:
+///
+/// ```text
+/// v  = alpha * scale * convolution + beta * output + bias + residual
+/// y  = activation(v) * post_scale + post_bias
+/// dx = v * activation'(pre_activation)
+/// ```
+///
+/// With `residual_after`, the residual is added to y or dx and not to v. Alpha and beta also apply
+/// to the bias's gradient, but not to sums. A declared epilogue takes neither.
+///
+/// The stream may be capturing a graph. It does not wait, and after a plan's first launch it allocates
+/// nothing. The host computes the result before it returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tileconv_plan_launch(
     plan: Option<&tileconv_plan>,
@@ -86,14 +95,14 @@ pub unsafe extern "C" fn tileconv_plan_launch(
         let plan = &required("plan", plan)?.plan;
         let (device, given) = (plan.device(), sized("bindings", non_null("bindings", bindings)?)?);
         let mut buffers: [Option<(Operand, Buffer)>; MOST_BUFFERS] = Default::default();
-        // A list that is longer than the room repeats a name, and is refused before it overflows.
         for (at, buffer) in list("buffers", given.buffers, given.buffer_count)?.iter().enumerate() {
             let operand = operand(buffer.name, plan.problem().epilogue())?;
             if buffers[..at].iter().flatten().any(|(earlier, _)| *earlier == operand) {
                 return Err(invalid(format_args!("`buffers` has {operand} twice")));
             }
             let wrapped = wrap(device, Role::Operand(operand), buffer.address, buffer.bytes)?;
-            buffers[at] = Some((operand, wrapped));
+            let too_many = || invalid("`buffers` names more tensors than any problem has");
+            *buffers.get_mut(at).ok_or_else(too_many)? = Some((operand, wrapped));
         }
         let workspace = wrap(device, Role::Workspace, given.workspace, given.workspace_bytes)?;
         let stream = Stream::from_raw(device, given.stream);

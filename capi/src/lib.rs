@@ -14,6 +14,7 @@ mod dispatcher;
 mod problem;
 mod tensor;
 
+mod description;
 mod plan;
 
 mod launch;

@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use tileconv::{Plan, PlanOptions};
 
 use crate::arguments::{Growable, create, required, sized, string};
+use crate::description;
 use crate::dispatcher::tileconv_dispatcher;
-use crate::problem::{self, tileconv_problem};
+use crate::problem::tileconv_problem;
 use crate::status::{c_string, guard, tileconv_status};
 use crate::tensor::operand;
 
@@ -57,7 +58,7 @@ pub unsafe extern "C" fn tileconv_plan_create(
             alignment: Some(given.alignment),
             ..PlanOptions::default()
         };
-        let plan = dispatcher.0.plan_with(&problem::read(problem, &dispatcher.0)?, &options)?;
+        let plan = dispatcher.0.plan_with(&description::read(problem, &dispatcher.0)?, &options)?;
         Ok(tileconv_plan { plan, instance: OnceLock::new() })
     };
     guard(|| create("plan", plan, make))

@@ -32,19 +32,26 @@ pub const TILECONV_MAX_RANK: usize = 5;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tileconv_tensor {
-    /// `"x"`, `"w"` or `"y"`; or, added to y in the forward direction, `"bias"` or `"residual"`; or
-    /// an input or further output of the problem's declared epilogue.
+    /// `"x"`, `"w"` or `"y"`; an operand of the problem's declared epilogue; or one of these, which
+    /// switches its term on:
+    ///
+    /// - forward reads `"scale"`, `"bias"`, `"residual"`, `"post_scale"` and `"post_bias"`, and writes
+    ///   `"pre_activation"`, `"sum"`, `"sum_of_squares"` and `"image_sum"`;
+    /// - backward-data with an `activation_derivative` reads `"pre_activation"` and `"residual"`;
+    /// - backward-weight writes `"bias"`, its gradient.
     pub name: *const c_char,
-    /// The type of the tensor's elements. It is that of x, unless a declared epilogue states another.
+    /// The type of the tensor's elements. It is that of x, with these exceptions. Sums, `"post_scale"`
+    /// and `"post_bias"` are fp32. `"scale"` and `"bias"` may be fp32 together. In backward-weight
+    /// `"bias"` may be fp32, or both it and `"w"`. A declared epilogue may state other types.
     pub dtype: tileconv_dtype,
-    /// Give either this or `strides`. A bias needs neither, and a residual must lie like y. So it
-    /// is with a declared epilogue's packed inputs, and with its tensors.
+    /// Give either this or `strides`. A further tensor with the output's extents must lie like the
+    /// output. The smaller operands are packed, and need neither.
     pub layout: tileconv_layout,
     /// The number of `extents` and `strides` that count.
     pub rank: usize,
     /// PyTorch's logical shape, whatever the layout: N,C,(D,)(H,)W for x, and K,C/G,(Z,)(Y,)X for w,
-    /// or C,K/G,... when transposed. A bias or a `channel` input is K, or 1,K,1,... An
-    /// `image_channel` input is N,K, and a `scalar` is 1.
+    /// or C,K/G,... when transposed. One value for each channel is K, or 1,K,1,... One for each
+    /// image and channel is N,K, or N,K,1,... A `scalar` is 1.
     pub extents: [u64; TILECONV_MAX_RANK],
     /// The step along each extent, in elements.
     pub strides: [u64; TILECONV_MAX_RANK],

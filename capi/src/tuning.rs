@@ -6,8 +6,9 @@ use std::time::Duration;
 use tileconv::tuning::TuneOptions;
 
 use crate::arguments::{Growable, required, sized};
+use crate::description;
 use crate::dispatcher::tileconv_dispatcher;
-use crate::problem::{self, tileconv_problem};
+use crate::problem::tileconv_problem;
 use crate::status::tileconv_status::TILECONV_DEVICE_FAILURE;
 use crate::status::{Failure, guard, tileconv_status};
 
@@ -47,7 +48,7 @@ pub unsafe extern "C" fn tileconv_tune(
         if given.milliseconds > 0 {
             options.time_budget = Duration::from_millis(given.milliseconds);
         }
-        let tuning = dispatcher.0.tune(&problem::read(problem, &dispatcher.0)?, &options)?;
+        let tuning = dispatcher.0.tune(&description::read(problem, &dispatcher.0)?, &options)?;
         let best_us = tuning.best().and_then(|best| best.time_us()).ok_or_else(|| {
             let first = tuning.candidates.first().and_then(|first| first.outcome.as_ref().err());
             let cause = first.map_or(String::new(), |cause| format!("; the first: {cause}"));

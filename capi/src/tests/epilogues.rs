@@ -11,6 +11,7 @@ const SETS: &str = "epilogues:
     inputs: { bias: channel, gate: image_channel }
     output: (acc + bias) * gate
     outputs: { before: acc }
+    sums: { total: { of: output, per: channel } }
 sets:
   - name: gated
     signature: { dtype: fp32, layout: nchw, epilogue: gated }
@@ -26,7 +27,12 @@ fn a_declared_epilogue_is_planned_and_bound_by_name() {
     let dispatcher =
         host(&tileconv_settings { bundles: &bundle.as_ptr(), bundle_count: 1, ..blank() });
 
-    let own = [tensor(c"bias", &[2]), tensor(c"gate", &[1, 2]), tensor(c"before", &[1, 2, 2])];
+    let own = [
+        tensor(c"bias", &[2]),
+        tensor(c"gate", &[1, 2]),
+        tensor(c"before", &[1, 2, 2]),
+        tensor(c"total", &[2]),
+    ];
     let mut tensors = [&layer()[..], &own].concat();
     let create = |tensors: &[_], name: &CStr, out: Option<&mut _>| {
         let problem = tileconv_problem { epilogue: name.as_ptr(), ..problem(tensors) };
@@ -40,7 +46,7 @@ fn a_declared_epilogue_is_planned_and_bound_by_name() {
 
     let (mut x, mut w) = ([1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], [5.0_f32, 7.0, 2.0, -1.0]);
     let (mut bias, mut gate) = ([1.0_f32, -2.0], [2.0_f32, 10.0]);
-    let (mut y, mut before) = ([0.0_f32; 4], [0.0_f32; 4]);
+    let (mut y, mut before, mut total) = ([0.0_f32; 4], [0.0_f32; 4], [0.0_f32; 2]);
     let buffers = [
         buffer(c"gate", &mut gate),
         buffer(c"x", &mut x),
@@ -48,8 +54,10 @@ fn a_declared_epilogue_is_planned_and_bound_by_name() {
         buffer(c"w", &mut w),
         buffer(c"bias", &mut bias),
         buffer(c"y", &mut y),
+        buffer(c"total", &mut total),
     ];
-    ok(unsafe { tileconv_plan_launch(Some(&plan), &bindings(&buffers)) });
+    launch_with_workspace(&plan, &buffers);
+    assert_eq!(total, [104.0, 30.0]);
     assert_eq!((before, y), ([19.0, 31.0, 3.0, 4.0], [40.0, 64.0, 10.0, 20.0]));
 
     let mut inferred = tensor(c"y", &[]);

@@ -3,6 +3,7 @@
 
 mod epilogues;
 mod refusals;
+mod terms;
 mod uses;
 
 use std::ffi::CStr;
@@ -11,6 +12,7 @@ use std::ptr::null;
 
 use tileconv::Element;
 
+use crate::description::*;
 use crate::dispatcher::*;
 use crate::launch::*;
 use crate::plan::*;
@@ -102,4 +104,25 @@ fn buffer<T: Element>(name: &'static CStr, values: &mut [T]) -> tileconv_buffer 
 
 fn bindings(buffers: &[tileconv_buffer]) -> tileconv_bindings {
     tileconv_bindings { buffers: buffers.as_ptr(), buffer_count: buffers.len(), ..blank() }
+}
+
+/// The status of planning `problem`, after which a handle must exist only on success.
+fn planning(problem: *const tileconv_problem) -> tileconv_status {
+    let mut plan = MaybeUninit::<Option<Box<tileconv_plan>>>::uninit();
+    unsafe {
+        plan.as_mut_ptr().cast::<usize>().write(8);
+        let status = tileconv_plan_create(Some(&host(null())), problem, null(), Some(&mut plan));
+        assert_eq!(plan.assume_init().is_some(), status == TILECONV_OK);
+        status
+    }
+}
+
+/// Launches `plan` on `buffers`, with the workspace that it asks for.
+#[track_caller]
+fn launch_with_workspace(plan: &tileconv_plan, buffers: &[tileconv_buffer]) {
+    let workspace_bytes = stored(|out| tileconv_plan_workspace_bytes(Some(plan), out));
+    let memory = plan.plan.device().allocate(workspace_bytes as u64).unwrap();
+    let workspace = std::ptr::with_exposed_provenance_mut(memory.address() as usize);
+    let bindings = tileconv_bindings { workspace, workspace_bytes, ..bindings(buffers) };
+    ok(unsafe { tileconv_plan_launch(Some(plan), &bindings) });
 }

@@ -11,17 +11,6 @@ fn invalid(status: tileconv_status, cause: &str) {
     fails(status, TILECONV_INVALID_ARGUMENT, cause);
 }
 
-/// The status of planning `problem`, after which a handle must exist only on success.
-fn planning(problem: *const tileconv_problem) -> tileconv_status {
-    let mut plan = MaybeUninit::<Option<Box<tileconv_plan>>>::uninit();
-    unsafe {
-        plan.as_mut_ptr().cast::<usize>().write(8);
-        let status = tileconv_plan_create(Some(&host(null())), problem, null(), Some(&mut plan));
-        assert_eq!(plan.assume_init().is_some(), status == TILECONV_OK);
-        status
-    }
-}
-
 #[test]
 fn every_pointer_that_is_needed_may_not_be_null() {
     let (dispatcher, tensors) = (host(null()), layer());
