@@ -172,6 +172,7 @@ words! {
     /// See the example of [`ProblemBuilder`](crate::problem::ProblemBuilder).
     #[derive(Default)]
     Activation {
+        // Kernels rely on the order: first the clamps, and then the functions that most models use.
         /// No function: the value stays as it is.
         #[default]
         Identity,

@@ -32,8 +32,11 @@ kernel_struct! {
         residual_after: u32,
         /// Whether any term is on, besides alpha and beta.
         fused: u32,
-        /// Whether all terms that are on, besides beta, belong to the early epilogue.
-        is_early: u32,
+        /// Whether the late step has a term before the activation, besides beta, and one after it.
+        terms_before: u32,
+        terms_after: u32,
+        /// The activation if the late step has no such terms, and else more than any activation.
+        lone_activation: u32,
     }
 }
 
@@ -45,6 +48,7 @@ impl Output {
             true => Late::From(Source::Buffer(operand)),
             false => NULL,
         };
+        let [before, after] = epilogue.late_terms();
         Self {
             data: buffer(view),
             partials: NULL,
@@ -64,7 +68,9 @@ impl Output {
             fp32_parameters: epilogue.fp32_parameters.into(),
             residual_after: epilogue.residual_after.into(),
             fused: (epilogue != Epilogue::default()).into(),
-            is_early: epilogue.is_early().into(),
+            terms_before: before.into(),
+            terms_after: after.into(),
+            lone_activation: if before || after { u32::MAX } else { epilogue.activation as u32 },
         }
     }
 }

@@ -90,12 +90,21 @@ impl Epilogue {
         self.reads(InputKind::Channel) || self.reads(InputKind::ImageChannel)
     }
 
-    /// Whether the epilogue is at most a scale, a bias and an activation that only clamps. Kernels
-    /// apply such an epilogue to their accumulators, and then store those as if there were none.
+    /// Whether there is a term between the bias and the activation, and one after the activation.
+    /// Kernels cannot apply these to their accumulators as they lie.
+    pub fn late_terms(self) -> [bool; 2] {
+        let before = self.residual && !self.residual_after;
+        [
+            before || self.pre_activation || self.has_derivative(),
+            self.residual_after || self.post_affine,
+        ]
+    }
+
+    /// Whether the epilogue is at most a scale, a bias and an activation that only clamps. All
+    /// kernels apply that to their accumulators, and then store those as if there were no epilogue.
     pub fn is_early(self) -> bool {
-        use Activation::{Identity, Relu, Relu6};
-        let Self { residual, pre_activation, post_affine, activation, declared, .. } = self;
-        matches!((activation, declared), (Identity | Relu | Relu6, None))
-            && !(residual || pre_activation || post_affine || self.has_derivative())
+        self.declared.is_none()
+            && self.activation <= Activation::Relu6
+            && self.late_terms() == [false; 2]
     }
 }

@@ -10,16 +10,10 @@
 
 namespace tileconv {
 
-// ReLU, ReLU6 or the identity, as the clamp that it is.
-struct Clamp {
-  f32 low, high;
-
-  TC_DEVICE explicit Clamp(Activation activation)
-      : low(activation == Activation::kIdentity ? -kInfinity : 0),
-        high(activation == Activation::kRelu6 ? 6 : kInfinity) {}
-
-  TC_DEVICE f32 operator()(f32 v) const { return clamp(v, low, high); }
-};
+// The ends of three ranges of activations, in the order of the enum: the clamps, those and the
+// functions that most models use, and all. Code for a range grows as 2, 16 and 32 instructions.
+constexpr Activation kClamps = Activation::kRelu6, kCommonActivations = Activation::kGelu,
+                     kAllActivations = Activation(kActivations - 1);
 
 // tanh-GELU is v * sigmoid(v * (kGeluLinear + kGeluCubic * v * v)).
 constexpr f32 kGeluLinear = 1.59576912f, kGeluCubic = 0.0713548163f;
@@ -38,28 +32,31 @@ TC_DEVICE f32 normal_mass(f32 v) {
   return v < 0 ? tail : 1 - tail;
 }
 
-// Applies an activation to values that will be rounded to T. `slope` is LeakyReLU's.
-template <class T, int kCount>
-TC_DEVICE void activate(Activation activation, f32 slope, f32 (&values)[kCount]) {
+// Applies an activation up to kLast, to the values that `for_each(visit)` passes to `visit`. They
+// will be rounded to T. `slope` is LeakyReLU's.
+template <class T, Activation kLast, class ForEach>
+TC_DEVICE void activate(Activation activation, f32 slope, ForEach for_each) {
   static_assert(kActivations == 9, "an activation has no formula");
-  const auto apply = [&](auto function) {
-    TC_UNROLL
-    for (f32& v : values) v = function(v);
-  };
-  if (activation <= Activation::kRelu6) {
-    if (activation != Activation::kIdentity) apply(Clamp(activation));
-  } else if (activation == Activation::kSilu) {
-    apply([](f32 v) { return v * sigmoid(v); });
-  } else if (activation == Activation::kGelu) {
-    apply([](f32 v) { return v * normal_mass<T>(v); });
-  } else if (activation == Activation::kGeluTanh) {
-    apply([](f32 v) { return v * cubic_sigmoid(v, kGeluLinear, kGeluCubic); });
-  } else if (activation == Activation::kHardswish) {
-    apply([](f32 v) { return v * saturate(v * (1.f / 6) + 0.5f); });
-  } else if (activation == Activation::kLeakyRelu) {
-    apply([=](f32 v) { return v < 0 ? v * slope : v; });
-  } else {
-    apply([](f32 v) { return sigmoid(v); });
+  const auto apply = [&](auto function) { for_each([&](f32& v) { v = function(v); }); };
+  if (kLast == kClamps || activation <= kClamps) {
+    if (activation != Activation::kIdentity) apply([](f32 v) { return at_least(v, 0); });
+    if (activation == Activation::kRelu6) apply([](f32 v) { return at_most(v, 6); });
+  } else if constexpr (kLast > kClamps) {
+    if (activation == Activation::kSilu) {
+      apply([](f32 v) { return v * sigmoid(v); });
+    } else if (kLast == kCommonActivations || activation == Activation::kGelu) {
+      apply([](f32 v) { return v * normal_mass<T>(v); });
+    } else if constexpr (kLast > kCommonActivations) {
+      if (activation == Activation::kHardswish) {
+        apply([](f32 v) { return v * saturate(v * (1.f / 6) + 0.5f); });
+      } else if (activation == Activation::kLeakyRelu) {
+        apply([=](f32 v) { return v < 0 ? v * slope : v; });
+      } else if (activation == Activation::kGeluTanh) {
+        apply([](f32 v) { return v * cubic_sigmoid(v, kGeluLinear, kGeluCubic); });
+      } else {
+        apply([](f32 v) { return sigmoid(v); });
+      }
+    }
   }
 }
 
@@ -92,15 +89,18 @@ TC_DEVICE void differentiate_few(Activation activation, f32 slope, f32 (&values)
     const f32 left = is_swish ? -3 : 0, right = is_swish ? 3 : is_relu6 ? 6 : kInfinity;
     const f32 below = is(Activation::kLeakyRelu) ? slope : 0, above = is_relu6 ? 0 : 1;
     const f32 rise = is_swish ? 1.f / 3 : 0, middle = is_swish ? 0.5f : 1;
-    apply([=](f32 x) { return x <= left ? below : x >= right ? above : rise * x + middle; });
+    apply([=](f32 x) {
+      const f32 line = rise * x + middle, capped = x >= right ? above : line;
+      return x <= left ? below : capped;
+    });
   }
 }
 
-// Replaces each argument by an activation's derivative there, four at a time to keep the code
+// Replaces each argument by an activation's derivative there, a few at a time to keep the code
 // small.
 template <class T, int kCount>
 TC_DEVICE void differentiate(Activation activation, f32 slope, f32 (&values)[kCount]) {
-  constexpr int kFew = kCount % 4 == 0 ? 4 : kCount;
+  constexpr int kFew = kCount % 16 == 0 ? 4 : kCount % 2 == 0 ? 2 : 1;
   f32 groups[kCount / kFew][kFew];
   TC_UNROLL
   for (int i = 0; i < kCount; ++i) groups[i / kFew][i % kFew] = values[i];

@@ -6,6 +6,7 @@
 // only store them. Nothing uses the arithmetic of those calls, so the compiler drops it.
 #pragma once
 
+#include "common/activations.hpp"
 #include "common/index.hpp"
 #include "common/runs.hpp"
 
@@ -13,8 +14,11 @@ namespace tileconv {
 
 TC_DEVICE bool is_plain(const Output&) { return false; }
 TC_DEVICE bool has_affine(const Output&) { return false; }
-TC_DEVICE bool ends_early(const Output&) { return false; }
 TC_DEVICE bool reads_output(const Output&) { return false; }
+template <Activation = kClamps>
+TC_DEVICE bool ends_early(const Output&) {
+  return false;
+}
 
 struct alignas(8) Affine {
   TC_DEVICE f32 operator()(f32 acc) const { return acc; }

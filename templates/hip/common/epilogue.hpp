@@ -5,7 +5,9 @@
 // them through two steps:
 //
 //   early  `load_affine` gives each channel an `Affine`, which suits accumulators in any layout.
-//          If the epilogue `ends_early`, at most a `Clamp` is left, and the plain stores serve.
+//          If the epilogue `ends_early`, only `activate_early` is left, and the plain stores serve.
+//          That is unrolled over the accumulators, so a family names the last activation that is
+//          worth its code.
 //   late   `LateEpilogue` starts its loads when it is made. `apply` does all the rest, and stores
 //          any further outputs. Its code is long, so it belongs in a loop that is not unrolled.
 //
@@ -23,18 +25,19 @@
 
 namespace tileconv {
 
-// Whether the early step ends with a clamp, and that clamp.
-TC_DEVICE bool clamps_early(const Output& output) {
-  return ends_early(output) && Activation(output.activation) != Activation::kIdentity;
-}
-TC_DEVICE Clamp early_clamp(const Output& output) { return Clamp(Activation(output.activation)); }
+// The last activation that a kernel applies early, if its forward direction can afford kLast.
+// Backward-data meets an activation only in a transposed convolution.
+template <class Config, Activation kLast>
+constexpr Activation kEarlyUpTo = Config::kBackwardData ? kClamps : kLast;
 
-// Ends the early step, for accumulators that `for_each(visit)` passes to `visit` one by one.
-template <class ForEach>
-TC_DEVICE void clamp_early(const Output& output, ForEach for_each) {
-  if (!clamps_early(output)) return;
-  const Clamp clamp = early_clamp(output);
-  for_each([&](f32& acc) { acc = clamp(acc); });
+// Activates the accumulators that `for_each(visit)` passes to `visit`, if the epilogue ends early.
+// Returns whether it does.
+template <class Config, Activation kLast, class ForEach>
+TC_DEVICE bool activate_early(const Output& output, ForEach for_each) {
+  if (!ends_early<kLast>(output)) return false;
+  activate<typename Config::T, kLast>(Activation(output.activation), output.negative_slope,
+                                      for_each);
+  return true;
 }
 
 // Takes results through the late step to memory. `read(values)` gives them, after the early step.
@@ -44,7 +47,7 @@ TC_DEVICE void store_late(const Output& output, const Runs& runs, Read read) {
   LateEpilogue<Config, Runs> late(output, runs);
   f32 values[Runs::kCount];
   read(values);
-  if (!ends_early(output)) late.apply(values);
+  late.apply(values);
   runs.store(output.data, values);
 }
 

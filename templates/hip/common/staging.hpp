@@ -15,6 +15,11 @@ struct Staging {
            column % 4 * sizeof(f32);
   }
 
+  // Writes two adjacent accumulators; `column` is even.
+  TC_DEVICE void write(int row, int column, f32 first, f32 second) const {
+    lds_at<Pack<f32, 2>>(address(row, column)) = {bit_cast<u32>(first), bit_cast<u32>(second)};
+  }
+
   // Writes a fragment whose first element is (row, column); `column` is a multiple of Mma::kN.
   template <class Mma>
   TC_DEVICE void write(int row, int column, const Accumulator<Mma>& acc) const {

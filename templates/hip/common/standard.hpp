@@ -23,7 +23,10 @@ TC_DEVICE bool has_affine(const Output& output) {
   return output.alpha != 1 || output.scale != nullptr || output.bias != nullptr;
 }
 
-TC_DEVICE bool ends_early(const Output& output) { return output.beta == 0 && output.is_early; }
+template <Activation kLast = kClamps>
+TC_DEVICE bool ends_early(const Output& output) {
+  return output.beta == 0 && output.lone_activation <= u32(kLast);
+}
 
 TC_DEVICE bool reads_tensors(const Output& output) {
   return output.beta != 0 || output.residual != nullptr || output.derivative != 0;
@@ -87,48 +90,57 @@ struct LateEpilogue {
   }
 
   TC_DEVICE void apply(f32 (&values)[kCount]) const {
-    const auto each = [](auto visit) {
-      TC_UNROLL
-      for (int i = 0; i < kCount; ++i) visit(i);
-    };
-    const auto add_residual = [&](int i) { values[i] += residual[i]; };
-    if (kHasTerms<Config> && output.residual != nullptr && !output.residual_after) {
-      each(add_residual);
-    }
-    // The old output and the derivative's argument share the code of their loads, as do the two
-    // vectors after the activation.
-    const bool has_derivative = kHasTerms<Config> && output.derivative != 0;
-    if (output.beta != 0 || has_derivative) [[unlikely]] {
-      TC_NO_UNROLL
-      for (int term = output.beta == 0; term <= has_derivative; ++term) {
-        const auto loaded = runs.template load<T>(term == 0 ? output.data : output.pre_activation);
-        f32 others[kCount];
-        each([&](int i) { others[i] = loaded[i]; });
-        if (term == 0 || !kHasTerms<Config>) {
-          each([&](int i) { values[i] += output.beta * others[i]; });
-        } else {
-          differentiate<T>(Activation(output.derivative), output.negative_slope, others);
-          each([&](int i) { values[i] *= others[i]; });
-        }
-      }
-    }
     if constexpr (kHasTerms<Config>) {
-      if (output.pre_activation != nullptr && !has_derivative) [[unlikely]] {
-        runs.store(output.pre_activation, values);
-      }
-      activate<T>(Activation(output.activation), output.negative_slope, values);
-      if (output.post_scale != nullptr) [[unlikely]] {
-        TC_NO_UNROLL
-        for (int term = 0; term < 2; ++term) {
-          const auto loaded =
-              runs.template load_channels<f32>(term == 0 ? output.post_scale : output.post_bias);
-          each([&](int i) {
-            values[i] = term == 0 ? values[i] * loaded[i] : values[i] + loaded[i];
-          });
-        }
-      }
-      if (output.residual_after) each(add_residual);
+      if (output.beta != 0 || output.terms_before) apply_before(values);
+      activate<T, kAllActivations>(Activation(output.activation), output.negative_slope,
+                                   [&](auto visit) { each([&](int i) { visit(values[i]); }); });
+      if (output.terms_after) apply_after(values);
+    } else if (output.beta != 0) {
+      const auto old = runs.template load<T>(output.data);
+      each([&](int i) { values[i] += output.beta * old[i]; });
     }
+  }
+
+ private:
+  template <class Visit>
+  static TC_DEVICE void each(Visit visit) {
+    TC_UNROLL
+    for (int i = 0; i < kCount; ++i) visit(i);
+  }
+
+  TC_DEVICE void apply_before(f32 (&values)[kCount]) const {
+    // Without a residual this adds zeros, which costs less than a branch where there is one.
+    if (!output.residual_after) each([&](int i) { values[i] += residual[i]; });
+    if (output.beta == 0 && output.pre_activation == nullptr) [[likely]]
+      return;
+    // The old output and the derivative's argument share the code of their loads.
+    const bool has_derivative = output.derivative != 0;
+    TC_NO_UNROLL
+    for (int term = output.beta == 0; term <= has_derivative; ++term) {
+      const auto loaded = runs.template load<T>(term == 0 ? output.data : output.pre_activation);
+      f32 others[kCount];
+      each([&](int i) { others[i] = loaded[i]; });
+      if (term == 0) {
+        each([&](int i) { values[i] += output.beta * others[i]; });
+      } else {
+        differentiate<T>(Activation(output.derivative), output.negative_slope, others);
+        each([&](int i) { values[i] *= others[i]; });
+      }
+    }
+    if (output.pre_activation != nullptr && !has_derivative)
+      runs.store(output.pre_activation, values);
+  }
+
+  TC_DEVICE void apply_after(f32 (&values)[kCount]) const {
+    if (output.post_scale != nullptr) [[unlikely]] {
+      TC_NO_UNROLL
+      for (int term = 0; term < 2; ++term) {
+        const auto loaded =
+            runs.template load_channels<f32>(term == 0 ? output.post_scale : output.post_bias);
+        each([&](int i) { values[i] = term == 0 ? values[i] * loaded[i] : values[i] + loaded[i]; });
+      }
+    }
+    if (output.residual_after) each([&](int i) { values[i] += residual[i]; });
   }
 };
 

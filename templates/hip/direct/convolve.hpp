@@ -120,8 +120,9 @@ TC_DEVICE void convolve(const DirectArguments& arguments) {
     };
     const Affine affine = channel_affine<Config>(args.output, channel, true);
     for_each([&](f32& each) { each = affine(each); });
-    if (!ends_early(args.output)) return store_patch_late<Config>(args.output, patch, channel, acc);
-    clamp_early(args.output, for_each);
+    if (!activate_early<Config, kClamps>(args.output, for_each)) {
+      return store_patch_late<Config>(args.output, patch, channel, acc);
+    }
   }
   T* const start = static_cast<T*>(args.output.data) + patch.corner;
   TC_UNROLL

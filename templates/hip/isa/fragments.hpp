@@ -30,16 +30,21 @@ TC_DEVICE u32 join_halves(u32 first, u32 second, bool high) {
 #endif
 }
 
-// The nearest value from `low` to `high`. NaN stays NaN.
-TC_DEVICE f32 clamp(f32 value, f32 low, f32 high) {
+// The nearest value from `low` up, from `high` down, and between the two. NaN stays NaN.
 #if defined(__NVCC__)
+TC_DEVICE f32 at_least(f32 value, f32 low) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(low));
+  return value;
+}
+TC_DEVICE f32 at_most(f32 value, f32 high) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(high));
   return value;
-#else
-  return value < low ? low : value > high ? high : value;
-#endif
 }
+#else
+TC_DEVICE f32 at_least(f32 value, f32 low) { return value < low ? low : value; }
+TC_DEVICE f32 at_most(f32 value, f32 high) { return value > high ? high : value; }
+#endif
+TC_DEVICE f32 clamp(f32 value, f32 low, f32 high) { return at_most(at_least(value, low), high); }
 
 // The nearest value from 0 to 1, which costs NVIDIA no instruction. NaN may become any of them.
 TC_DEVICE f32 saturate(f32 value) {

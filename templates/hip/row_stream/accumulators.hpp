@@ -39,14 +39,21 @@ struct AccumulatorRing {
     load_affine<Config>(args.output, channels, affine);
   }
 
-  // Takes the oldest entry through the channels' `Affine`, and then through `last`.
-  template <class Last>
-  TC_DEVICE void finish_oldest(Last last) {
+  TC_DEVICE void apply_affine() {
     for_each_oldest([&](int, int j, Accumulator<Mma>& acc) {
       TC_UNROLL
       for (int e = 0; e < Mma::kD; ++e) {
-        acc.values[e] = last(affine[j * Mma::kAccRun + e % Mma::kAccRun](acc.values[e]));
+        acc.values[e] = affine[j * Mma::kAccRun + e % Mma::kAccRun](acc.values[e]);
       }
+    });
+  }
+
+  // Calls `visit` with each value of the oldest entry.
+  template <class Visit>
+  TC_DEVICE void for_each_result(Visit visit) {
+    for_each_oldest([&](int, int, Accumulator<Mma>& acc) {
+      TC_UNROLL
+      for (f32& value : acc.values) visit(value);
     });
   }
 

@@ -22,6 +22,9 @@ using WaveSlice = Choose<Config::kScalar, ScalarConvolver<Config>, Convolver<Con
 // One walk of a block over `rows` rows of outputs, from row `first` of the mosaic on.
 template <class Config>
 struct Stream {
+  using Rounded = typename Drain<Config>::Rounded;
+  using Exact = typename Drain<Config>::Exact;
+
   const RowStreamArguments& args;
   WaveSlice<Config> (&slices)[Config::kWaveSlices];
   const int first, rows, input_rows = rows + Config::kRing - 1;
@@ -56,11 +59,66 @@ struct Stream {
     return staged;
   }
 
-  template <class Add, class Stage, class Store>
-  TC_DEVICE void run(Ring<Config> ring, Add add, Stage stage, Store store) {
+  // Streams the rows, and stores them as they are after `finish(a slice's accumulators)`.
+  template <class Finish>
+  TC_DEVICE void run_early(Ring<Config> ring, Finish finish) {
+    const auto add = [](auto& slice, auto wave, int buffer) { slice.add_row(wave, buffer); };
+    const auto stage = [&](auto& acc, auto wave, int to) {
+      finish(acc);
+      acc.stage_oldest(wave, Rounded{to});
+    };
+    const auto store = [&](int from, int row) { drain.store(Rounded{from}, row); };
     const int staged = run_but_last(ring, add, stage, store);
     barrier();
     store(staged, rows - 1);
+  }
+
+  // Streams the rows through the late epilogue. A step stores before it multiplies, while the ring
+  // has an entry less in registers. One more step stores the last row, to save a copy of that code.
+  TC_DEVICE void run_late(Ring<Config> ring) {
+    int staging = Config::kStagingOffset, staged = staging + Config::kStagingBytes;
+    TC_NO_UNROLL
+    for (int step = 0;; ++step, swap(staging, staged)) {
+      pdl_launch_near_end(input_rows - step);
+      ring.wait_row();
+      ring.take_row(
+          [&](int buffer) {
+            if (reads_tensors(args.output)) drain.prefetch(step - Config::kRing, rows);
+            drain.store(Exact{staged}, step - Config::kRing);
+            if (step >= input_rows) return;
+            each_slice([&](auto& slice, auto wave) {
+              slice.add_row(wave, buffer);
+              slice.ring.apply_affine();
+              slice.ring.stage_oldest(wave, Exact{staging});
+            });
+          },
+          feed);
+      if (step >= input_rows) break;
+    }
+    ring.close();
+  }
+
+  // Chooses the loop for the epilogue. Each has its own, so that its addresses stay in registers.
+  TC_DEVICE void run(Ring<Config> ring) {
+    constexpr int kResults =
+        Config::kWaveSlices * sizeof(typename AccumulatorRing<Config>::Entry) / sizeof(f32);
+    constexpr Activation kLast = kEarlyUpTo < Config, kResults <= 8    ? kAllActivations
+                                                      : kResults <= 32 ? kCommonActivations
+                                                                       : kClamps > ;
+    // Plain multiply-adds make a loop too long to have three times.
+    constexpr bool kHasPlainLoop = !Config::kScalar;
+    const Output& output = args.output;
+    if (kHasPlainLoop && is_plain(output)) return run_early(ring, [](auto&) {});
+    each_slice([&](auto& slice, auto wave) { slice.ring.take_affine(reread(args), wave); });
+    // In backward-data, only a transposed convolution or an alpha would have a use for that loop.
+    constexpr bool kHasEarlyLoop = Config::kScalar || !Config::kBackwardData;
+    if (!kHasEarlyLoop || !ends_early<kLast>(output)) return run_late(ring);
+    run_early(ring, [&](auto& acc) {
+      if (!kHasPlainLoop && is_plain(output)) return;
+      acc.apply_affine();
+      activate<typename Config::T, kLast>(Activation(output.activation), output.negative_slope,
+                                          [&](auto visit) { acc.for_each_result(visit); });
+    });
   }
 };
 
@@ -100,8 +158,6 @@ TC_DEVICE void redo(const RowStreamArguments& args,
 
 template <class Config>
 TC_DEVICE void convolve(const RowStreamArguments& arguments) {
-  using Rounded = typename Drain<Config>::Rounded;
-  using Exact = typename Drain<Config>::Exact;
   const RowStreamArguments& args = Config::kDims == 3 ? reread(arguments) : arguments;
   const Strip<Config> strip(args.mosaic);
   if (strip.rows <= 0) return;
@@ -117,31 +173,7 @@ TC_DEVICE void convolve(const RowStreamArguments& arguments) {
   if constexpr (Config::kCopiesWeights) ring.wait_row();  // the weights travel with it
   stream.each_slice([&](auto& slice, auto wave) { slice.take_weights(args, wave); });
 
-  const auto add = [](auto& slice, auto wave, int buffer) { slice.add_row(wave, buffer); };
-  // Plain multiply-adds make the loop too long to have twice.
-  if (!Config::kScalar && is_plain(args.output)) {
-    stream.run(
-        ring, add, [](auto& acc, auto wave, int to) { acc.stage_oldest(wave, Rounded{to}); },
-        [&](int from, int row) { drain.store(Rounded{from}, row); });
-  } else {
-    const Output& output = args.output;
-    stream.each_slice([&](auto& slice, auto wave) { slice.ring.take_affine(reread(args), wave); });
-    stream.run(
-        ring, add,
-        [&](auto& acc, auto wave, int to) {
-          if (!ends_early(output)) {
-            acc.finish_oldest([](f32 value) { return value; });
-            return acc.stage_oldest(wave, Exact{to});
-          }
-          if (!Config::kScalar || !is_plain(output)) acc.finish_oldest(early_clamp(output));
-          acc.stage_oldest(wave, Rounded{to});
-        },
-        [&](int from, int row) {
-          if (ends_early(output)) return drain.store(Rounded{from}, row);
-          if (reads_tensors(output)) drain.prefetch(row, strip.rows);
-          drain.store(Exact{from}, row);
-        });
-  }
+  stream.run(ring);
   if (args.has_structural_zeros && any_in_block<Config::kThreads>(drain.suspects.last >= 0)) {
     redo<Config>(afresh(args), slices, drain.suspects);
   }

@@ -129,10 +129,12 @@ struct Widener {
       f32 values[kRun];
       TC_UNROLL
       for (int i = 0; i < kRun; ++i) values[i] = value(item, i);
+      const auto rounded = round_run<T, kRun>(values);
       const i64 offset = item_pixel(item);
       const int channel = item_channel(item);
-      if (offset < 0 || channel >= args.wide) continue;
-      store_run(static_cast<T*>(args.output.data) + (offset + channel), values);
+      // With its address ready, the store is predicated and needs no branch.
+      T* const to = settled(static_cast<T*>(args.output.data) + channel + offset);
+      if ((offset >= 0) & (channel < args.wide)) rounded.template write<kRun>(0, to);
     }
   }
 
@@ -160,12 +162,14 @@ struct Widener {
 
   TC_DEVICE void store_box() {
     if (has_affine(args.output)) apply_affine();
-    clamp_early(args.output, [&](auto visit) {
+    const auto for_each = [&](auto visit) {
       TC_UNROLL
       for (int i = 0; i < kItems * kRun; ++i) visit(value(i / kRun, i % kRun));
-    });
-    if (!ends_early(args.output) || args.output_vector < kRun) return store_items_late();
-    store_plain();
+    };
+    constexpr Activation kLast = kEarlyUpTo<Config, kAllActivations>;
+    const bool is_aligned = args.output_vector >= kRun;
+    if (is_aligned && activate_early<Config, kLast>(args.output, for_each)) return store_plain();
+    store_items_late();
   }
 
   // Asks L2 for what the epilogue will read at the pixel at `offset`.

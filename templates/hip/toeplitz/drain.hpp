@@ -49,17 +49,26 @@ struct Drain {
     return output.outer * side.image_stride + (plane + offset);
   }
 
+  // The last activation that is applied early, and whether the plain stores suit the alignment.
+  static constexpr Activation kLast = kEarlyUpTo<Config, kCommonActivations>;
+  TC_DEVICE bool has_plain_stores() const {
+    return Config::kChannelsFirst || args.outputs.vector == kChunk<T>;
+  }
+
   TC_DEVICE void stage(int channel, Accumulator<Mma> (&acc)[kRows]) const {
+    const auto for_each = [&](auto visit) {
+      TC_UNROLL
+      for (int i = 0; i < kRows * Mma::kD; ++i) visit(acc[i / Mma::kD].values[i % Mma::kD]);
+    };
     if (!is_plain(args.output)) {
-      const auto for_each = [&](auto visit) {
-        TC_UNROLL
-        for (int i = 0; i < kRows * Mma::kD; ++i) visit(acc[i / Mma::kD].values[i % Mma::kD]);
-      };
       const int in_layer = first_channel + channel;
       const Affine affine =
           channel_affine<Config>(args.output, in_layer, in_layer < args.tiling.channels);
       for_each([&](f32& each) { each = affine(each); });
-      clamp_early(args.output, for_each);
+      // One way through for every epilogue; with a branch around it, nvcc copies the accumulators.
+      const bool is_early = has_plain_stores() & ends_early<kLast>(args.output);
+      const u32 activation = is_early ? args.output.activation : u32(Activation::kIdentity);
+      activate<T, kLast>(Activation(pinned(activation)), args.output.negative_slope, for_each);
     }
     sync_wave();  // the accumulators overwrite the box, which other lanes have read
     TC_UNROLL
@@ -127,7 +136,7 @@ struct Drain {
   TC_DEVICE void store_channels_last() const {
     for_each_column([&](const Column& column) {
       const auto [top, channel, count] = column.top;
-      if (ends_early(args.output) && args.outputs.vector == kChunk<T>) {
+      if (ends_early<kLast>(args.output) && has_plain_stores()) {
         T* const to = settled(static_cast<T*>(args.output.data) + top);
         TC_UNROLL
         for (int step = 0; step < kSteps; ++step) {
@@ -238,7 +247,7 @@ struct Drain {
     const int vector = args.outputs.vector;
     if constexpr (!Config::kChannelsFirst) {
       store_channels_last();
-    } else if (!ends_early(args.output)) {
+    } else if (!ends_early<kLast>(args.output)) {
       vector == 4 ? store_planes_late<4>() : store_planes_late<1>();
     } else {
       vector == 4 ? store_planes<4>() : vector == 2 ? store_planes<2>() : store_planes<1>();

@@ -130,12 +130,9 @@ struct Finisher : Storer<Config> {
       return base + channel * Config::kStagingPitch + pixel * sizeof(f32);
     }
 
-    TC_DEVICE void write(int, int column, const Accumulator<Mma>& acc) const {
-      TC_UNROLL
-      for (int e = 0; e < Mma::kD; ++e) {
-        const Place place = Mma::d(lane_index(), e);
-        lds_at<f32>(address(place.row, column + place.column)) = acc.values[e];
-      }
+    TC_DEVICE void write(int pixel, int channel, f32 first, f32 second) const {
+      lds_at<f32>(address(pixel, channel)) = first;
+      lds_at<f32>(address(pixel, channel + 1)) = second;
     }
   };
 
@@ -173,15 +170,19 @@ struct Finisher : Storer<Config> {
   TC_DEVICE void store() const {
     if (is_split()) return this->store_partial_sums();
     if (has_affine(output)) apply_affine();
-    if constexpr (!Config::kBackwardWeight) {
-      clamp_early(output, [&](auto visit) {
-        consumer.for_each_fragment([&](WgmmaAccumulator& fragment) {
-          TC_UNROLL
-          for (f32& acc : fragment.values) visit(acc);
-        });
+    // Two waves a scheduler cannot hide both the late step's branches and a slow activation.
+    constexpr Activation kLast = kEarlyUpTo < Config,
+                         sizeof(T) == 2 ? kCommonActivations : kClamps > ;
+    const auto for_each = [&](auto visit) {
+      consumer.for_each_fragment([&](WgmmaAccumulator& fragment) {
+        TC_UNROLL
+        for (f32& acc : fragment.values) visit(acc);
       });
-    }
-    if (ends_early(output)) return this->store_plain();
+    };
+    const bool is_finished = Config::kBackwardWeight
+                                 ? ends_early(output)
+                                 : activate_early<Config, kLast>(output, for_each);
+    if (is_finished) return this->store_plain();
     if constexpr (Base::kStoresPixelRuns) {
       if (args.gemm.pixel_vector >= Base::kPixelRun) return store_late_pixels();
     }

@@ -145,8 +145,8 @@ struct Storer {
     for (int first = 0; first < least(kBoxWidth, kShare<Config> - index * kBoxWidth);
          first += kAtOnce) {
       const Run run = lds_at<Run>(read + first * kPitch);
-      if (offset < 0 || first + column >= box.count) continue;
-      *reinterpret_cast<Run*>(to + i64(first) * pitch) = run;
+      Run* const at = settled(reinterpret_cast<Run*>(to + i64(first) * pitch));
+      if ((offset >= 0) & (first + column < box.count)) *at = run;
     }
     sync_wave();
   }
@@ -180,13 +180,19 @@ struct Storer {
 
   template <class Stage>
   TC_DEVICE void stage(const Piece& piece, const Stage& staged) const {
+    // From the lane's first accumulator on, every address is a constant.
+    const Place first_place = Mma::d(lane, 0);
+    const Stage own{int(pinned(staged.address(first_place.row, first_place.column)))};
     sync_wave();
     with_constant<kRows * kPiecesAcross>(piece.index, [&](int index) {
       const int first = index % kPiecesAcross * kPieceFragments;
       TC_UNROLL
       for (int j = 0; j < kPieceFragments; ++j) {
         if (first + j >= kColumns) break;
-        staged.write(0, j * Mma::kN, consumer.acc[index / kPiecesAcross][first + j]);
+        const f32* const acc = consumer.acc[index / kPiecesAcross][first + j].values;
+        TC_UNROLL
+        for (int e = 0; e < Mma::kD; e += 2)
+          own.write(Mma::d(0, e).row, j * Mma::kN, acc[e], acc[e + 1]);
       }
     });
     sync_wave();
