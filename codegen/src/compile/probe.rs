@@ -10,6 +10,7 @@ use super::cache::Product;
 use super::compiler::{INCLUDE_ROOT, Outcome, scratch_folder};
 use super::{Cache, Compiler, Headers};
 use crate::diagnostic::joined;
+use crate::inspect::Metadata;
 use crate::{Error, Target, files};
 
 const PROBE: &str = include_str!("probe.hip");
@@ -99,7 +100,8 @@ impl Compiler {
             .and_then(|()| headers.unpack(PROBE_HEADER, &scratch.path().join(INCLUDE_ROOT)))
             .map_err(Error::no_scratch_space)?;
         match self.compile(&[], target, scratch.path(), PROBE_FILE)? {
-            Outcome::Compiled { .. } => {
+            Outcome::Compiled { code, .. } => {
+                check_wave_size(target, &code)?;
                 // A cache that can only be read still serves the code objects that it holds.
                 let _ = cache.put(&key, &Product::default());
                 Ok(None)
@@ -110,6 +112,21 @@ impl Compiler {
                 Ok(Some(line.unwrap_or_default().trim().to_owned()))
             }
         }
+    }
+}
+
+/// Refuses a probe with other waves than the entry's. A compiler that is told to use those also lacks
+/// the entry's instructions, which would hide the cause.
+fn check_wave_size(target: &Target, code: &[u8]) -> Result<(), Error> {
+    let metadata = Metadata::read(target.toolchain(), code).ok().flatten();
+    match metadata.and_then(|metadata| metadata.other_wave_size(target.arch.wave_size)) {
+        None => Ok(()),
+        Some(fault) => Err(Error::Mismatch {
+            instance: PROBE_FILE.to_owned(),
+            origin: "the test of the compiler".to_owned(),
+            target: target.to_string(),
+            faults: format!("it has {fault}"),
+        }),
     }
 }
 

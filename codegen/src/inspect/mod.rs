@@ -40,6 +40,11 @@ impl Metadata {
         })
     }
 
+    /// How the waves of an entry point differ from `wave_size`, if they do.
+    pub fn other_wave_size(&self, wave_size: u32) -> Option<String> {
+        self.0.iter().find_map(|found| difference("wave size", &found.wave_size, &wave_size))
+    }
+
     /// What the instance called `name` uses, or every way in which its code is not `kernel`.
     /// Offsets inside a parameter are not in any metadata; the generated file asserts them.
     pub fn check(&self, name: &str, kernel: &Kernel, wave_size: u32) -> Result<Resources, String> {
