@@ -55,4 +55,19 @@ TC_DEVICE void store_if(bool valid, T* base, int steps, int pitch, T value) {
 
 #endif
 
+// Stores `words` at an offset in LDS if `valid`. On NVIDIA a pair of words takes no branch.
+template <class Words>
+TC_DEVICE void store_lds_if(bool valid, int offset, const Words& words) {
+#if defined(__NVCC__)
+  if constexpr (Words::kWords == 2) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.b32 [%1], {%2, %3};}" ::"r"(
+                     u32(valid)),
+                 "r"(lds_address(offset)), "r"(words.words[0]), "r"(words.words[1])
+                 : "memory");
+    return;
+  }
+#endif
+  if (valid) lds_at<Words>(offset) = words;
+}
+
 }  // namespace tileconv

@@ -75,7 +75,8 @@ TC_DEVICE void redo(const ToeplitzArguments& args, const Tile& tile, Bits<Config
     multiply_contained(acc, [&](auto factors) {
       multiply_channel(args.filter, box, plane<Config>(channel), factors, acc);
     });
-    drain.stage(channel, acc);
+    drain.finish_early(channel, acc);
+    drain.stage(channel, acc, true);
   }
 }
 
@@ -94,11 +95,10 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
       const int channel = wave_channel<Config>() + own;
       Accumulator<typename Config::Mma> acc[Config::kPatchRows] = {};
       multiply_channel(args.filter, box, plane<Config>(channel), PlainFactors{}, acc);
-      if (ballot(has_nan(acc)) == 0) {
-        drain.stage(channel, acc);
-      } else {
-        suspects |= Bits<Config>(1) << own;
-      }
+      drain.finish_early(channel, acc);
+      const bool is_suspect = ballot(has_nan(acc)) != 0;
+      drain.stage(channel, acc, !is_suspect);
+      suspects |= Bits<Config>(is_suspect) << own;
     }
     if (suspects != 0) {
       redo<Config>(afresh(args), tile, suspects);

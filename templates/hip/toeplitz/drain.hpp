@@ -55,7 +55,7 @@ struct Drain {
     return Config::kChannelsFirst || args.outputs.vector == kChunk<T>;
   }
 
-  TC_DEVICE void stage(int channel, Accumulator<Mma> (&acc)[kRows]) const {
+  TC_DEVICE void finish_early(int channel, Accumulator<Mma> (&acc)[kRows]) const {
     const auto for_each = [&](auto visit) {
       TC_UNROLL
       for (int i = 0; i < kRows * Mma::kD; ++i) visit(acc[i / Mma::kD].values[i % Mma::kD]);
@@ -70,6 +70,11 @@ struct Drain {
       const u32 activation = is_early ? args.output.activation : u32(Activation::kIdentity);
       activate<T, kLast>(Activation(pinned(activation)), args.output.negative_slope, for_each);
     }
+  }
+
+  // Replaces the channel's box by `acc`, if `wanted`. A branch around this would keep the addresses
+  // from being worked out while the multiplies finish.
+  TC_DEVICE void stage(int channel, const Accumulator<Mma> (&acc)[kRows], bool wanted) const {
     sync_wave();  // the accumulators overwrite the box, which other lanes have read
     TC_UNROLL
     for (int e = 0; e < Mma::kD; e += Mma::kAccRun) {
@@ -79,7 +84,7 @@ struct Drain {
         Pack<f32, Mma::kAccRun> run;
         TC_UNROLL
         for (int i = 0; i < Mma::kAccRun; ++i) run.put(i, acc[row].values[e + i]);
-        lds_at<decltype(run)>(plane<Config>(channel) + address(place.row, row, place.column)) = run;
+        store_lds_if(wanted, plane<Config>(channel) + address(place.row, row, place.column), run);
       }
     }
   }
