@@ -4,6 +4,7 @@ Each side of each model has a process. They compile at once, and take turns on t
 """
 
 import multiprocessing
+import os
 import re
 import sys
 import time
@@ -28,7 +29,7 @@ from whole_models import (
 
 # Every process starts as a copy of one that has imported these.
 PRELOADED = [
-    "compile_backend",
+    "tileconv.torch",
     "timm",
     "torch._inductor.compile_fx",
     "torch._inductor.lowering",
@@ -93,6 +94,8 @@ def time_side(job: Job, kernels: int) -> Side:
 
 
 def in_own_process(job: Job, kernels: int) -> Side:
+    # Asking the driver whether there is a GPU would leave it unusable in the copies.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     start = time.perf_counter()

@@ -25,6 +25,7 @@ from .nodes import (
     packet,
     permuted,
     source,
+    store,
 )
 from .operators import CONVOLUTION, Arguments
 
@@ -117,8 +118,8 @@ def settle_layouts(graph: Graph) -> None:
             # Inductor pads rows for its own kernels' sake unless a user objects.
             node.meta["dislike_padding"] = True
             # Both gradients read x and dy, and each would otherwise get a buffer of its own.
-            for shared in (x, dy) if dy else ():
-                shared.meta["inductor_realize_to_strides"] = True
+            if dy:
+                store(x, dy)
         elif changed.isdisjoint(node.all_input_nodes) or not _can_evaluate(node):
             continue
         original = node.meta.get(ORIGINAL, node.meta["val"])

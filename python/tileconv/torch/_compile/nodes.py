@@ -93,6 +93,12 @@ def permuted(node: Node, order: Sequence[int], *, undo: bool = False) -> Node:
     return call(aten.permute.default, node, order)
 
 
+def store(*nodes: Node) -> None:
+    """Has inductor write each node to one buffer, and not compute it anew within each user."""
+    for node in nodes:
+        node.meta["inductor_realize_to_strides"] = True
+
+
 def replace(old: Node, new: Node) -> None:
     """Gives all users of `old` the same values from `new`, whose strides may differ."""
     new.meta[ORIGINAL] = old.meta.get(ORIGINAL, fake(old))

@@ -102,6 +102,10 @@ def _from_inputs_alone(graph: Graph) -> set[Node]:
     return found
 
 
+def _base(node: Node) -> Node:
+    return _base(source(node)) if is_view(node) else node
+
+
 def _with_ancestors(nodes: Iterable[Node]) -> set[Node]:
     found, unseen = set(), list(nodes)
     while unseen:
@@ -121,12 +125,10 @@ def batch_parameters(graph: Graph) -> None:
     computed: dict[Node, None] = {}
     for layer in graph.find_nodes(op="call_function", target=CONVOLUTION):
         _, _, w, _, _, terms, _ = Arguments.of(layer.args)
-        for node in filter(
-            None, [w, terms.scale, terms.bias, terms.post_scale, terms.post_bias]
-        ):
-            while is_view(node):
-                node = source(node)
-            if node in simple and node.op == "call_function":
+        vectors = terms.scale, terms.bias, terms.post_scale, terms.post_bias
+        # A training graph also returns the converted weights, of which w may be a view.
+        for node in filter(None, [_base(w), *vectors]):
+            if node in simple and _base(node).op == "call_function":
                 computed[node] = None
     if len(computed) < 2:
         return

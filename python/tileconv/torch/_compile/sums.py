@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from .nodes import aten, call, converted, fake, keeps_values, replace, source
+from .nodes import aten, call, converted, fake, keeps_values, replace, source, store
 from .rules import Rule
 
 
@@ -30,6 +30,8 @@ class Reduction(NamedTuple):
         mean, mean_square = means
         variance = call(aten.sub.Tensor, mean_square, call(aten.mul.Tensor, mean, mean))
         statistics = call(aten.clamp_min.default, variance, 0), mean
+        # One kernel then gives these, the running statistics and what the backward pass keeps.
+        store(*statistics)
         for item in list(self.node.users):
             index: Any = item.args[1]
             replace(item, self._like(item, statistics[index]))
