@@ -135,17 +135,22 @@ TC_DEVICE void redo(const RowStreamArguments& args,
   };
   const int first = strip.rows - 1 - maximum(strip.rows - 1 - suspects.first / kPasses);
   const int last = maximum(suspects.last / kPasses);
-  // One more row saves a second copy of the epilogue's code.
+  // One more step, which multiplies nothing, saves a second copy of the epilogue's code.
   Stream<Config> stream{args, slices, strip.first + first, last + 2 - first};
   const Ring<Config> ring(stream.feed);
   stream.each_slice([&](auto& slice, auto wave) {
     slice.ring = {};
     slice.mark_weights(args, wave);
   });
+  bool is_last_step = false;
   stream.run_but_last(
-      ring, [](auto& slice, auto wave, int buffer) { slice.add_suspect_row(wave, buffer); },
+      ring,
+      [&](auto& slice, auto wave, int buffer) {
+        if (!is_last_step) slice.add_suspect_row(wave, buffer);
+      },
       [](auto& acc, auto wave, int to) { acc.stage_oldest(wave, Exact{to}); },
       [&](int from, int row) {
+        is_last_step = row + 1 == last - first;
         if (row < 0) return;
         // Locating the chunks anew for each row leaves their registers to the multiplies.
         Drain<Config>(afresh(args), stream.first + row + Config::kRing)
