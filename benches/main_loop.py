@@ -1,7 +1,7 @@
 """Counts the instructions in the main loop of implicit_gemm, as compiled for AMD GPUs.
 
-It needs clang and llvm-objdump, and no GPU. A count is not a time. The script fails if forward on
-gfx942 misses the target, which is half of what Composable Kernel spends on the same tile.
+It needs clang and llvm-objdump, and no GPU. A count is not a time. The script fails if a loop
+misses its target. Forward's on gfx942 is half of what Composable Kernel spends on the same tile.
 """
 
 import argparse
@@ -26,7 +26,29 @@ sets:
     algorithm: { tile: 128x128x32, wave: 4x2x1, warp: 32x32x16, pipeline: compv4 }
 """
 ARCHS = "gfx90a,gfx942,gfx950,gfx1100,gfx1201"
-TARGET_MULTIPLIES, MOST_OTHERS, MOST_REGISTERS = 32, 65, 230
+# The steps that one refill of backward-weight's table serves: 256 threads over a K of 32.
+STEPS_PER_REFILL = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    """A loop's matrix instructions, and the most other instructions and registers it may have."""
+
+    multiplies: int
+    others: int
+    registers: int
+
+
+# The backward directions may take about a quarter more than forward.
+TARGETS = {
+    ("gfx942", "forward"): Target(32, 65, 230),
+    ("gfx942", "bwd_data"): Target(32, 80, 256),
+    ("gfx942", "bwd_weight"): Target(32, 80, 256),
+    ("gfx1100", "bwd_data"): Target(16, 116, 256),
+    ("gfx1100", "bwd_weight"): Target(16, 116, 256),
+    ("gfx1201", "bwd_data"): Target(16, 100, 256),
+    ("gfx1201", "bwd_weight"): Target(16, 100, 256),
+}
 
 # The first prefix that fits names an instruction's kind.
 KINDS = {
@@ -49,10 +71,19 @@ class Loop:
     tile: str
     registers: int
     kinds: Counter[str]
+    # The instructions outside the loop that refill its table, for a tile with one tap.
+    refill: int
 
     @property
     def others(self) -> int:
         return self.kinds.total() - self.kinds["matrix"]
+
+    def meets(self, target: Target) -> bool:
+        return (
+            self.kinds["matrix"] == target.multiplies
+            and self.others <= target.others
+            and self.registers <= target.registers
+        )
 
 
 def output_of(*command: str | Path) -> str:
@@ -66,21 +97,39 @@ def kind_of(name: str) -> str:
     return next(kind for kind, prefixes in KINDS.items() if name.startswith(prefixes))
 
 
-def main_loop(assembly: str) -> Counter[str]:
-    """Everything from a backward branch's target to that branch: the tightest loop that multiplies."""
-    lines = [
-        (int(at, 16), name, operand)
+def main_loop(assembly: str) -> tuple[Counter[str], int]:
+    """The kinds in the tightest loop that multiplies, and the length of its refill."""
+    lines = {
+        int(at, 16): (name, operand)
         for name, operand, at in INSTRUCTION.findall(assembly)
+    }
+    # A branch counts words from the next instruction, in 16 bits with a sign.
+    half = BRANCH_RANGE // 2
+    branches = {
+        at: at + 4 + 4 * ((int(operand) + half) % BRANCH_RANGE - half)
+        for at, (name, operand) in lines.items()
+        if "branch" in name
+    }
+
+    def names(start: int, end: int) -> list[str]:
+        return [name for at, (name, _) in lines.items() if start <= at <= end]
+
+    loops = {
+        (start, end): Counter(map(kind_of, names(start, end)))
+        for end, start in branches.items()
+        if start <= end
+    }
+    start, end = max(loops, key=lambda it: (loops[it]["matrix"], -loops[it].total()))
+
+    # A detour leaves the loop and jumps back into it. Only a refill has barriers.
+    returns = [at for at, to in branches.items() if start <= to <= end < at]
+    detours = [
+        names(to, min((back for back in returns if back >= to), default=0))
+        for at, to in branches.items()
+        if start <= at <= end < to
     ]
-    loops = []
-    for end, name, operand in lines:
-        # A branch counts words from the next instruction, in 16 bits.
-        if "branch" in name and int(operand) >= BRANCH_RANGE // 2:
-            start = end + 4 + 4 * (int(operand) - BRANCH_RANGE)
-            loops.append(
-                Counter(kind_of(each) for at, each, _ in lines if start <= at <= end)
-            )
-    return max(loops, key=lambda kinds: (kinds["matrix"], -kinds.total()))
+    refills = [len(it) for it in detours if any("barrier" in name for name in it)]
+    return loops[start, end], max(refills, default=0)
 
 
 def measure(tileconv: str, objdump: str, folder: Path) -> list[Loop]:
@@ -101,9 +150,13 @@ def measure(tileconv: str, objdump: str, folder: Path) -> list[Loop]:
         instance = json.loads(line)
         name, arch = instance["name"], instance["arch"]
         [code] = (folder / "bundle" / arch).glob(f"{name}-*.hsaco")
-        kinds = main_loop(output_of(objdump, f"--disassemble-symbols={name}", code))
+        kinds, refill = main_loop(
+            output_of(objdump, f"--disassemble-symbols={name}", code)
+        )
         tile = "x".join(map(str, instance["tile"]))
-        loops.append(Loop(arch, instance["op"], tile, instance["registers"], kinds))
+        loops.append(
+            Loop(arch, instance["op"], tile, instance["registers"], kinds, refill)
+        )
     return loops
 
 
@@ -120,27 +173,38 @@ def main() -> int:
     except (OSError, subprocess.CalledProcessError) as error:
         parser.exit(1, f"{error}; see --tileconv and --objdump\n")
 
-    heads = ["architecture", "direction", "tile", *KINDS, "all but matrix", "registers"]
+    heads = [
+        "architecture",
+        "direction",
+        "tile",
+        *KINDS,
+        "all but matrix",
+        "with refills",
+        "registers",
+    ]
     print(f"| {' | '.join(heads)} |\n{'| --- ' * len(heads)}|")
     for loop in loops:
-        counts = [*(loop.kinds[kind] for kind in KINDS), loop.others, loop.registers]
+        spread = loop.others + round(loop.refill / STEPS_PER_REFILL)
+        counts = [
+            *(loop.kinds[kind] for kind in KINDS),
+            loop.others,
+            spread,
+            loop.registers,
+        ]
         print(
             f"| {loop.arch} | {loop.direction} | {loop.tile} | {' | '.join(map(str, counts))} |"
         )
 
-    [judged] = [
-        loop for loop in loops if (loop.arch, loop.direction) == ("gfx942", "forward")
-    ]
-    met = (
-        judged.kinds["matrix"] == TARGET_MULTIPLIES
-        and judged.others <= MOST_OTHERS
-        and judged.registers <= MOST_REGISTERS
-    )
-    print(
-        f"\nThe target for forward on gfx942, at most {MOST_OTHERS} other instructions for "
-        f"{TARGET_MULTIPLIES} MFMAs and {MOST_REGISTERS} registers, is {'met' if met else 'MISSED'}."
-    )
-    return 0 if met else 1
+    print()
+    measured = {(loop.arch, loop.direction): loop for loop in loops}
+    met = {key: measured[key].meets(target) for key, target in TARGETS.items()}
+    for (arch, direction), target in TARGETS.items():
+        print(
+            f"{direction} on {arch}, at most {target.others} other instructions for "
+            f"{target.multiplies} multiplies and {target.registers} registers: "
+            f"{'met' if met[arch, direction] else 'MISSED'}"
+        )
+    return 0 if all(met.values()) else 1
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 //! Which instances are legal, how they lay out a block, and which problems they can address.
 
+use super::pixel_table::{self, ENOUGH_BLOCKS};
 use super::pointwise;
 use super::pointwise::is_pointwise;
 use super::product::Product;
@@ -22,6 +23,9 @@ pub struct Geometry<'a> {
     pub stages: u32,
     pub reading: Reading,
     has_chiplets: bool,
+    /// The bytes of all buffers, and of the table of offsets behind them, which may be absent.
+    buffers_bytes: u32,
+    table_bytes: u32,
 }
 
 impl<'a> Geometry<'a> {
@@ -53,7 +57,7 @@ impl<'a> Geometry<'a> {
         let rows = staged_rows(instance, mma);
         let transposed = if is_pointwise(instance) { tile.n * staging_pitch(rows) } else { 0 };
         let staging = 2 * u64::from(transposed.max(rows * staging_pitch(tile.n)));
-        let lds_bytes = (tile_bytes * u64::from(buffers)).max(staging);
+        let buffers_bytes = tile_bytes * u64::from(buffers);
 
         let reading = Reading::new(instance, arch, mma, vector);
         let words = |elements: u32| elements * dtype.bytes() / 4;
@@ -70,9 +74,28 @@ impl<'a> Geometry<'a> {
         let index_words = if instance.layout == Layout::Strided { 2 } else { 1 };
         let registers =
             accumulators + fragments + staged * tiles_in_registers + sites * index_words + 32;
-        let footprint = Footprint::new(instance, arch, lds_bytes, registers.into())?;
+        let with_table = |bytes: u32| {
+            let lds_bytes = (buffers_bytes + u64::from(bytes)).max(staging);
+            Footprint::new(instance, arch, lds_bytes, registers.into())
+        };
+        let blocks = with_table(0)?.resident_blocks.min(ENOUGH_BLOCKS);
+        let has_room =
+            |&bytes: &u32| with_table(bytes).is_ok_and(|it| it.resident_blocks >= blocks);
+        let table = pixel_table::bytes(instance, threads).filter(|_| reading.buffer_loads);
+        let table_bytes = table.filter(has_room).unwrap_or(0);
+        let (footprint, buffers_bytes) = (with_table(table_bytes)?, buffers_bytes as u32);
         let has_chiplets = arch.unit.per_chiplet.is_some();
-        Ok(Self { instance, mma, footprint, vector, stages, reading, has_chiplets })
+        Ok(Self {
+            instance,
+            mma,
+            footprint,
+            vector,
+            stages,
+            reading,
+            has_chiplets,
+            buffers_bytes,
+            table_bytes,
+        })
     }
 
     pub fn constants(&self) -> Vec<Constant> {
@@ -93,6 +116,8 @@ impl<'a> Geometry<'a> {
             kStages: self.stages,
             kOffsetB: a_bytes,
             kBufferBytes: a_bytes + b_bytes,
+            kTableOffset: self.buffers_bytes,
+            kTableBytes: self.table_bytes,
             kBandRows: band_rows(self.mma),
             kStagingPitch: staging_pitch(tile.n),
             kTransposedPitch: staging_pitch(staged_rows(self.instance, self.mma)),

@@ -4,6 +4,7 @@ mod arguments;
 mod cost;
 mod geometry;
 mod patches;
+mod pixel_table;
 mod pointwise;
 mod product;
 mod reading;

@@ -26,7 +26,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(instance: &Instance, arch: &Architecture, mma: &Instruction, vector: u32) -> Self {
-        let Instance { tile, wave, warp, dtype, pipeline, .. } = *instance;
+        let Instance { tile, wave, warp, dtype, pipeline, op, .. } = *instance;
         let (chunk, shape) = (rules::chunk(dtype), mma.shape);
         let is_amd = arch.vendor == Vendor::Amd;
         let is_plain = mma.is_plain();
@@ -43,7 +43,10 @@ impl Reading {
             false => fragment / gcd(fragment.into(), warp.k.into()) as u32 * warp.k,
         };
         let in_chunks = vector == chunk && pipeline != Pipeline::Async && !is_pointwise(instance);
-        let buffer_loads = arch.buffer_loads && in_chunks && !mma.holds_register_tile();
+        // In backward-data each wave needs a lane at every chunk of a step.
+        let wave_spans_k = op != Op::BwdData || tile.k <= chunk * arch.wave_size;
+        let buffer_loads =
+            arch.buffer_loads && in_chunks && wave_spans_k && !mma.holds_register_tile();
         Self { slice, buffer_loads, joined, rolls_slices, banks: arch.lds_banks }
     }
 

@@ -93,11 +93,16 @@ struct BufferOperand {
     return quotient(kWalksPixels ? k : product.first_m, product.args.image_pixels);
   }
 
+  // The group's first channel in an image, or in a filter of the weights.
+  TC_DEVICE const T* image(u32 index) const {
+    return operand().base() + index * tensor().strides[0];
+  }
+
   // The descriptor of the tile at k, less its first `skipped` images or filters.
   TC_DEVICE BufferDescriptor descriptor(int k, int skipped = 0) const {
     const i64 span = kGathered ? product.args.gathered_span : product.args.dense_span;
-    return {operand().base() + (first_image(k) + skipped) * tensor().strides[0],
-            static_cast<const T*>(tensor().data) + span};
+    return BufferDescriptor::between(image(first_image(k) + skipped),
+                                     static_cast<const T*>(tensor().data) + span);
   }
 
   // Locates index `own` of m or n. A channel past the last reads the first, and is never stored.
@@ -126,7 +131,7 @@ struct BufferOperand {
     bool exists = position.exists(product);
     TC_UNROLL
     for (int a = kFirstAxis; a < 3; ++a) {
-      moving += position.along(a) * pitches[a];
+      moving = opaque(moving + position.along(a) * pitches[a]);  // as one multiply-add
       if constexpr (kGathered && kWalksPixels) {
         const u32 at = fixed.at[a] + position.along(a) * digit_step(a);
         exists &= at < u32(product.args.axes[a].gathered_extent);

@@ -26,11 +26,16 @@ struct Intrawave {
     return (Wave::kDepth * fragments * Reading::kA * sizeof(typename Config::T) + moved - 1) /
            moved;
   }
-  // The LDS reads and the multiplies of a slice, and the chunks that a step loads and writes.
+  // The LDS reads and the multiplies of a slice, and the loads and the LDS writes of a step.
   static constexpr int kReads = reads(Wave::kRows, A::kRun) + reads(Wave::kColumns, B::kRun);
   static constexpr int kSlice = Wave::kDepth * Wave::kJoined * Wave::kRows * Wave::kColumns;
-  static constexpr int kChunks = A::kLoads + B::kLoads;
+  static constexpr int kLoads = A::kLoads + B::kLoads, kWrites = A::kWrites + B::kWrites;
   static constexpr int kAll = Wave::kSlices * kSlice, kLaterReads = (Wave::kSlices - 1) * kReads;
+
+  // The reads of backward-weight's table, which the loads wait for.
+  static TC_DEVICE void look_up() {
+    if constexpr (Config::kTableBytes != 0) issue<kLdsReads, A::kReads + B::kReads>();
+  }
 
   // Each slice is read while the one before it is multiplied. The last slice's multiplies are left.
   static TC_DEVICE void read_ahead() {
@@ -40,7 +45,8 @@ struct Intrawave {
 
   // basic and mem: the loads are issued first, and other blocks hide the writes.
   static TC_DEVICE void one_buffer() {
-    issue<kGlobalLoads, kChunks>();
+    look_up();
+    issue<kGlobalLoads, kLoads>();
     read_ahead();
     issue<kMultiplies, kSlice>();
   }
@@ -49,7 +55,8 @@ struct Intrawave {
   // hide the writes and the loads.
   static TC_DEVICE void buffer_in_registers() {
     constexpr int kLate = Wave::kSlices > 1 ? kSlice / 2 : 0;
-    constexpr int kPairs = (kChunks + 1) / 2, kEarly = (kAll - kLate) * 2 / 3;
+    constexpr int kPairs = (kLoads + 1) / 2, kEarly = (kAll - kLate) * 2 / 3;
+    look_up();
     interleave<kPairs, kEarly, kLdsWrites, kLdsWrites, kGlobalLoads, kGlobalLoads>();
     issue<kMultiplies, kAll - kLate - kEarly>();
     interleave<kLaterReads, kLate, kLdsReads>();
@@ -58,10 +65,11 @@ struct Intrawave {
 
   // compv4: the loads are issued first, and written during the last slice.
   static TC_DEVICE void two_buffers() {
-    issue<kGlobalLoads, kChunks>();
+    look_up();
+    issue<kGlobalLoads, kLoads>();
     read_ahead();
     issue<kMultiplies, kSlice / 2>();
-    interleave<kChunks, kSlice - kSlice / 2, kLdsWrites>();
+    interleave<kWrites, kSlice - kSlice / 2, kLdsWrites>();
   }
 };
 

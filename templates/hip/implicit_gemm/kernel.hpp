@@ -39,7 +39,7 @@ TC_DEVICE void convolve(const GemmArguments& args) {
   Multiplier<Config> wave;
   main_loop(typename Config::Pipeline{}, loaders, wave, product.steps);
   wave.locate(opaque(thread_index()) / kWaveSize);  // again, to free registers in the loop
-  if constexpr (Config::kBufferLoads && Config::kBackwardWeight) {
+  if constexpr (Config::kBufferLoads) {
     store_tile(Product<Config>(reread(args), block), wave);  // frees the product's registers too
   } else {
     store_tile(product, wave);

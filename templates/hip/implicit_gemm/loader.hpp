@@ -1,7 +1,8 @@
 // Brings tiles of the two operands from global memory to LDS.
 #pragma once
 
-#include "implicit_gemm/buffer_loader.hpp"
+#include "implicit_gemm/along_k.hpp"
+#include "implicit_gemm/pixel_table.hpp"
 
 namespace tileconv::implicit_gemm {
 
@@ -102,6 +103,12 @@ struct Loader {
   }
 };
 
+template <class Config, bool kGathered, int kExtent>
+using LoaderAcrossK =
+    Choose<Config::kBackwardData, WeightLoader<Config, kExtent>,
+           Choose<Config::kTableBytes != 0, TableLoader<Config, kGathered, kExtent>,
+                  WalkingLoader<Config, kGathered, kExtent>>>;
+
 template <class Config>
 struct LoaderTypes {
   static constexpr bool kWeight = Config::kBackwardWeight;
@@ -140,6 +147,27 @@ struct Loaders {
 
   // Loads the next step from global memory into registers.
   TC_DEVICE Staged fetch() {
+    locate();
+    return fetch_located();
+  }
+
+  // The first half of `fetch`: gets the offsets that other lanes work out. It may hold barriers.
+  TC_DEVICE void locate() {
+    if constexpr (Config::kTableBytes != 0) {
+      if (__builtin_expect(k == b.end_k, false)) {
+        barrier();
+        a.refill(k);
+        b.refill(k);
+        barrier();
+      }
+      a.locate();
+      b.locate();
+    } else if constexpr (Config::kBufferLoads && Config::kBackwardData) {
+      b.locate(a.position);
+    }
+  }
+
+  TC_DEVICE Staged fetch_located() {
     // In forward both loaders are at the same position along k, which the compiler cannot see.
     if constexpr (Config::kBufferLoads && !Config::kBackwardData && !Config::kBackwardWeight) {
       b.position = a.position;

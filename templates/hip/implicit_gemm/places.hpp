@@ -13,7 +13,7 @@ struct Places {
   using Mma = typename Config::Reading;
   static constexpr int kRun = least(Loader::kRun, Mma::kRun);
 
-  int at[kDeep][kAcross][Mma::kA / kRun];
+  LdsPointer at[kDeep][kAcross][Mma::kA / kRun];
 
   Places() = default;
 
@@ -27,13 +27,13 @@ struct Places {
       const Place whole = {corner(i, d).row, corner(i, d).column + e};
       const Place rest = {whole.row % Loader::kPeriod.row, whole.column % Loader::kPeriod.column};
       const int first = Loader::address(own.row + rest.row, own.column + rest.column);
-      at[d][i][e / kRun] =
-          opaque_offset(first) + Loader::distance(whole.row - rest.row, whole.column - rest.column);
+      at[d][i][e / kRun] = opaque(lds_pointer(first)) +
+                           Loader::distance(whole.row - rest.row, whole.column - rest.column);
     }
   }
 
   TC_DEVICE FragmentA<Mma, T> read(int tile, int i, int d) const {
-    return load_elements<T, Mma::kA, kRun>([&](int e) { return tile + at[d][i][e / kRun]; });
+    return load_elements<T, Mma::kA, kRun>([&](int e) { return at[d][i][e / kRun] + tile; });
   }
 };
 

@@ -43,23 +43,33 @@ struct PaddedTile {
 // into one, element by element, so that one read takes kWeave elements of a fragment.
 //
 // The lanes of `Mma` read it in groups of Mma::kM adjacent columns, the groups Mma::kA rows apart.
-template <class T, int kColumns, int kWeave, int kBanks, class Mma>
+// It is cut into panels of columns, so that the nearest reads are those of one fragment. The
+// compiler pairs the nearest reads, and a pair fills adjacent registers.
+template <class T, int kRows, int kColumns, int kWeave, int kWritten, int kBanks, class Mma>
 struct WovenTile {
   static constexpr int kChunks = kColumns / kChunk<T>;
+  static constexpr int kPanel = least(kColumns, (kWeave == 1 ? kBanks : 8) * kChunk<T>);
+
+  // The number of an element, before the swizzle.
+  static TC_DEVICE u32 element(u32 row, u32 column) {
+    const u32 in_panel = (row / kWeave * kPanel + column % kPanel) * kWeave + row % kWeave;
+    return column / kPanel * kPanel * kRows + in_panel;
+  }
 
   static TC_DEVICE int address(u32 row, u32 column) {
     constexpr u32 kLaneGroups = Mma::kK / Mma::kA, kGroupChunks = Mma::kM * kWeave / kChunk<T>;
-    const u32 element = (row / kWeave * kColumns + column) * kWeave + row % kWeave;
+    const u32 element = WovenTile::element(row, column);
     const u32 chunk = element / kChunk<T>;
-    // A lane writes kWeave adjacent chunks, and all lane groups read at the same time.
-    const u32 writers = chunk / 8 % kWeave;
+    // A lane writes kWritten adjacent chunks, and all lane groups read at the same time.
+    const u32 writers = chunk / 8 % kWritten;
     const u32 readers =
         row / Mma::kA % kLaneGroups * kGroupChunks % least(kBanks, kChunks * Mma::kA);
     return (chunk ^ writers ^ readers) * kChunkBytes + element % kChunk<T> * sizeof(T);
   }
 
-  // Weaves one chunk from each of kWeave rows, and returns chunk `index` of the result.
-  static TC_DEVICE Chunk<T> weave(const Chunk<T>* rows, int index) {
+  // Weaves the same columns of each of kWeave rows, and returns chunk `index` of the result.
+  template <int kWidth>
+  static TC_DEVICE Chunk<T> weave(const Pack<T, kWidth>* rows, int index) {
     Chunk<T> woven;
     TC_UNROLL
     for (int word = 0; word < woven.kWords; ++word) {

@@ -29,6 +29,9 @@ TC_DEVICE void barrier() {
 // The lanes of a wave run in step, so only the compiler must keep the order.
 TC_DEVICE void sync_wave() { __builtin_amdgcn_wave_barrier(); }
 
+// The `value` of another lane of the wave. It passes through LDS's crossbar, but through no bank.
+TC_DEVICE u32 shuffle(u32 value, u32 lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
+
 // AMD has no programmatic dependent launch: launches on a stream never overlap.
 TC_DEVICE void pdl_wait() {}
 TC_DEVICE void pdl_launch_dependents() {}

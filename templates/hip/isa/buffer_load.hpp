@@ -33,30 +33,50 @@ constexpr u32 kDescriptorFlags = 0;
 #endif
 
 struct BufferDescriptor {
+#if defined(__AMDGCN__)
+  __amdgpu_buffer_rsrc_t buffer;
+#else
   const u8* first;
-  u32 bytes, flags;
+  u32 bytes;
+#endif
 
   BufferDescriptor() = default;
 
-  // Describes as much of [first, end) as an offset can reach.
-  TC_DEVICE BufferDescriptor(const void* first, const void* end)
-      : first(static_cast<const u8*>(first)) {
-    const i64 length = static_cast<const u8*>(end) - this->first;
-    bytes = length < 0 ? 0 : least<i64>(length, kOutOfRange - kChunkBytes);
+  // Describes so many bytes. The default suits offsets that are either real or out of range.
+  TC_DEVICE explicit BufferDescriptor(const void* first, u32 bytes = kDescriptorBytes) {
+#if defined(__AMDGCN__)
     // Unless each descriptor seems to have flags of its own, the compiler copies them in the loop.
-    flags = opaque_uniform(kDescriptorFlags, bytes);
+    const u32 flags = opaque_uniform(kDescriptorFlags, bytes);
+    buffer = __builtin_amdgcn_make_buffer_rsrc(const_cast<void*>(first), 0, bytes, flags);
+#else
+    this->first = static_cast<const u8*>(first);
+    this->bytes = bytes;
+#endif
   }
 
-  // The chunk at a byte offset, which is a multiple of its size.
-  template <class T>
-  TC_DEVICE Chunk<T> load(u32 offset) const {
+  // Describes as much of [first, end) as an offset can reach.
+  static TC_DEVICE BufferDescriptor between(const void* first, const void* end) {
+    const i64 length = static_cast<const u8*>(end) - static_cast<const u8*>(first);
+    return BufferDescriptor(first, length < 0 ? 0 : least<i64>(length, kDescriptorBytes));
+  }
+
+  // A chunk or half of one, at a byte offset that is a multiple of its size, and `further` bytes
+  // on. That is the same in all lanes. The hardware may not check it, so it must stay within the
+  // range.
+  template <class Piece>
+  TC_DEVICE Piece load(u32 offset, u32 further = 0) const {
 #if defined(__AMDGCN__)
-    static_assert(sizeof(T) * kDescriptorFlags != 0, "unknown descriptors: remove `buffer_loads`");
-    const auto buffer = __builtin_amdgcn_make_buffer_rsrc(const_cast<u8*>(first), 0, bytes, flags);
-    return bit_cast<Chunk<T>>(__builtin_amdgcn_raw_buffer_load_b128(buffer, offset, 0, 0));
+    static_assert(sizeof(Piece) * kDescriptorFlags != 0,
+                  "unknown descriptors: remove `buffer_loads`");
+    if constexpr (sizeof(Piece) == kChunkBytes) {
+      return bit_cast<Piece>(__builtin_amdgcn_raw_buffer_load_b128(buffer, offset, further, 0));
+    } else {
+      return bit_cast<Piece>(__builtin_amdgcn_raw_buffer_load_b64(buffer, offset, further, 0));
+    }
 #else
-    const bool inside = u64(offset) + kChunkBytes <= bytes;
-    return inside ? *reinterpret_cast<const Chunk<T>*>(first + offset) : Chunk<T>{};
+    if (u64(offset) + sizeof(Piece) > bytes) return {};
+    if (u64(offset) + further + sizeof(Piece) > bytes) __builtin_trap();
+    return *reinterpret_cast<const Piece*>(first + offset + further);
 #endif
   }
 };

@@ -15,6 +15,20 @@ TC_DEVICE T& lds_at(int offset) {
   return *reinterpret_cast<T*>(lds_base() + offset);
 }
 
+// A place in LDS that a loop keeps in a register, and moves by bytes. On AMD it is a pointer, since
+// the compiler learns too late where LDS starts, and would add that to an offset at every use.
+#if defined(__AMDGCN__)
+using LdsPointer = const __attribute__((address_space(3))) u8*;
+TC_DEVICE LdsPointer lds_pointer(int offset) { return (LdsPointer)lds_storage + offset; }
+template <class T>
+TC_DEVICE const T& lds_at(LdsPointer pointer) {
+  return *(const T*)pointer;
+}
+#else
+using LdsPointer = int;
+TC_DEVICE LdsPointer lds_pointer(int offset) { return offset; }
+#endif
+
 // Joins the low halves of two words, or their high halves: a step in transposing 16-bit elements.
 TC_DEVICE u32 join_halves(u32 first, u32 second, bool high) {
 #if defined(__NVCC__)

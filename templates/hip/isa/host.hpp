@@ -56,6 +56,19 @@ inline void sync_wave() {
   collective([](void* const*) {}, nullptr);
 }
 
+inline u32 shuffle(u32 value, u32 lane) {
+  struct Request {
+    u32 value, lane, answer;
+  } own = {value, lane};
+  collective(
+      [](void* const* lanes) {
+        const auto of = [&](u32 lane) { return static_cast<Request*>(lanes[lane]); };
+        for (int lane = 0; lane < kWaveSize; ++lane) of(lane)->answer = of(of(lane)->lane)->value;
+      },
+      &own);
+  return own.answer;
+}
+
 inline void pdl_wait() {}
 inline void pdl_launch_dependents() {}
 inline void prefetch(const void*) {}

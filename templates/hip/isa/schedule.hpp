@@ -12,10 +12,6 @@ TC_DEVICE Value opaque(Value value) {
 #endif
   return value;
 }
-TC_DEVICE int opaque_offset(int in_lds) {
-  const u32 start = lds_address(0);
-  return opaque(start + in_lds) - start;
-}
 template <class Value>
 TC_DEVICE Value opaque_uniform(Value value, u32 varies_with = 0) {
 #if defined(__AMDGCN__)
@@ -33,6 +29,14 @@ TC_DEVICE u32 pinned(u32 word) {
   asm volatile("" : "+r"(word));
 #endif
   return word;
+}
+
+// Completes a sum here. AMD's compiler would put off its multiplies, even past branches, and hold
+// all their factors in registers until then.
+TC_DEVICE void complete(f32& sum) {
+#if defined(__AMDGCN__)
+  asm volatile("" : "+v"(sum));
+#endif
 }
 
 // The kernel's parameter, to be read where it is used. The compiler would read it early in wide

@@ -6,6 +6,7 @@
 //   launches   pdl_wait, pdl_launch_dependents (programmatic dependent launch)
 //   numbers    to_float, pack_pair, exp2, reciprocal, multiply_high
 //   copies     copy_async, commit_copies, wait_copies, prefetch
+//   lanes      shuffle, on AMD and the host
 //   matrices   multiply, and on NVIDIA load_matrices
 // LDS is addressed by byte offsets from the start of the block's allocation.
 #pragma once

@@ -21,7 +21,7 @@ void print_access(const char* kind, int bytes, Address address) {
 
 template <class Config, class Loader, class Places>
 void print_operand(Places implicit_gemm::Multiplier<Config>::* places) {
-  for (int i = 0; i < Loader::kLoads; ++i) {
+  for (int i = 0; i < Loader::kWrites; ++i) {
     print_access<Config>("write", kChunkBytes, [&] { return Loader::destination(i); });
   }
   for (u32 i = 0; i < sizeof(Places) / sizeof(int); ++i) {

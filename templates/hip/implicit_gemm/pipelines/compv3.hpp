@@ -24,9 +24,10 @@ TC_DEVICE void main_loop(pipeline::Compv3, Loaders<Config>& loaders, Multiplier<
   TC_NO_UNROLL
   for (int step = 0; step < steps; ++step) {
     if constexpr (!kInterleaves<Config>) read_buffer();
+    loaders.locate();
     barrier();
     loaders.commit(next, 0);
-    next = loaders.fetch();
+    next = loaders.fetch_located();
     TC_UNROLL
     for (const auto& slice : slices) wave.accumulate(slice);
     if constexpr (kInterleaves<Config>) {
