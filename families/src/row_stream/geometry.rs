@@ -1,5 +1,7 @@
 //! How an instance lays out a block.
 
+use tileconv_model::arch::Vendor;
+
 use super::stencil::Stencil;
 use super::tiling::{check_pipeline, check_tiling, is_scalar};
 use crate::prelude::*;
@@ -25,6 +27,11 @@ pub struct Geometry<'a> {
     pub vector: u32,
     buffer_bytes: u32,
     staging_bytes: u32,
+    /// Tables of weights, or of their gradient, in LDS.
+    tables: u32,
+    /// Whether fp32's redo of a gradient lets finite rows take the fast path. For wide groups,
+    /// AMD lacks the registers to have both paths.
+    screens_rows: bool,
 }
 
 impl<'a> Geometry<'a> {
@@ -41,7 +48,9 @@ impl<'a> Geometry<'a> {
 
         let threads = rules::threads(instance, arch)?;
         let registers = registers(instance, mma, &stencil, arch.wave_size);
-        let tables = if weight_gradient { instance.wave.m } else { 1 };
+        // AMD has too little LDS to give each wave along a row a table for its gradient.
+        let own_tables = weight_gradient && arch.vendor == Vendor::Nvidia;
+        let tables = if own_tables { instance.wave.m } else { 1 };
         let weight_bytes =
             u64::from(tables * instance.tile.n) * u64::from(weight_pitch(instance, &stencil));
         // A gradient's table takes the place of the ring, and the weights that of the staging.
@@ -70,6 +79,8 @@ impl<'a> Geometry<'a> {
             vector: vector(instance)?,
             buffer_bytes,
             staging_bytes,
+            tables,
+            screens_rows: arch.vendor == Vendor::Nvidia || instance.tile.k < 16,
         })
     }
 
@@ -140,6 +151,8 @@ impl<'a> Geometry<'a> {
             kWaveSlices: if self.mma.is_some() { self.slices().div_ceil(wave.n) } else { 1 },
             kCopiesWeights: has_whole_groups(self.instance) || is_scalar(self.instance),
             kTableOffset: if op == Op::BwdWeight { 0 } else { staging_offset },
+            kScreensRows: self.screens_rows,
+            kTables: self.tables,
             kWeightPitch: weight_pitch(self.instance, stencil),
             kPixelPitch: pitch,
             kSwizzleShift: pitch.trailing_zeros().max(LINE_BYTES.ilog2()),

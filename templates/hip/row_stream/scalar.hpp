@@ -119,11 +119,17 @@ struct LaneWeights {
 template <class Config>
 struct ScalarConvolver {
   using Weights = LaneWeights<Config>;
-  static constexpr int kPlanes = Weights::kPlanes;
+  static constexpr int kPlanes = Weights::kPlanes, kUses = Config::kRing * kPlanes;
+  static constexpr int kPositions = Wave<Config>::kPositions;
 
   Weights weights;
   LaneInputs<Config> lane;
   AccumulatorRing<Config> ring;
+
+  // The accumulators of all positions, for one age and plane.
+  TC_DEVICE auto& sums(int use) {
+    return ring.entries[use / kPlanes].acc[use % kPlanes][0][0].values;
+  }
 
   // `Weights::copy` has marked the real zeros already.
   TC_DEVICE void mark_weights(const RowStreamArguments&, const Wave<Config>&) {}
@@ -137,27 +143,32 @@ struct ScalarConvolver {
     }
   }
 
-  // Calls `visit(acc, input, weight)` for each product of the first kPositions.
-  template <int kPositions, class Visit>
+  // Calls `visit(acc, input, weight)` for each product of the first kCount positions.
+  template <int kCount, class Visit>
   TC_DEVICE void for_each_product(int buffer, Visit visit) {
-    lane.template for_each<kPositions>(buffer, [&](int position, int term, const auto& inputs) {
+    lane.template for_each<kCount>(buffer, [&](int position, int term, const auto& inputs) {
       TC_UNROLL
-      for (int use = Config::kRing * kPlanes - 1; use >= 0; --use) {
+      for (int use = kUses - 1; use >= 0; --use) {
         const int age = use / kPlanes, plane = use % kPlanes;
         if (!Term<Config>(term).exists(age, plane)) continue;
         TC_UNROLL
         for (int i = 0; i < Config::kTerm; ++i) {
-          visit(ring.entries[age].acc[plane][0][0].values[position], inputs.get(i),
+          visit(sums(use)[position], inputs.get(i),
                 weights.values[Weights::cell(age, plane, term, i)]);
         }
       }
+      // CDNA's compiler would pair the multiplies, and keep copies of the weights for that.
+      TC_UNROLL
+      for (int use = 0; use < kUses; ++use) sums(use)[position] = opaque(sums(use)[position]);
     });
   }
 
   TC_DEVICE void add_row(const Wave<Config>&, int buffer) {
     ring.age();
-    for_each_product<Wave<Config>::kPositions>(
-        buffer, [](f32& acc, f32 input, f32 weight) { acc += input * weight; });
+    for_each_product<kPositions>(buffer,
+                                 [](f32& acc, f32 input, f32 weight) { acc += input * weight; });
+    TC_UNROLL
+    for (int i = 0; i < kUses * kPositions; ++i) complete(sums(i / kPositions)[i % kPositions]);
   }
 
   // Adds a row that may not be finite, a position at a time, and skips structural zeros.
@@ -168,11 +179,10 @@ struct ScalarConvolver {
       for_each_product<1>(buffer + position * Config::kPixelPitch,
                           [](f32& acc, f32 input, f32 weight) {
                             acc += (pinned(bit_cast<u32>(weight)) != 0 ? input : 0) * weight;
+                            complete(acc);
                           });
       TC_UNROLL
-      for (int use = 0; use < Config::kRing * kPlanes; ++use) {
-        rotate(ring.entries[use / kPlanes].acc[use % kPlanes][0][0].values);
-      }
+      for (int use = 0; use < kUses; ++use) rotate(sums(use));
     }
   }
 };
@@ -206,7 +216,9 @@ struct ScalarWgrad {
         if (!Term<Config>(term).exists(age, 0) || !has_gradient(age)) continue;
         TC_UNROLL
         for (int i = 0; i < Config::kTerm; ++i) {
-          acc.values[Weights::cell(age, 0, term, i)] += inputs.get(i) * ring[age].values[position];
+          f32& sum = acc.values[Weights::cell(age, 0, term, i)];
+          sum += inputs.get(i) * ring[age].values[position];
+          if constexpr (kCount < kPositions) complete(sum);
         }
       }
     });
@@ -220,10 +232,13 @@ struct ScalarWgrad {
   template <class HasPixel>
   TC_DEVICE void add_suspect_row(const RowStreamArguments& args, const Wave<Config>& wave,
                                  int buffer, HasPixel has_pixel) {
-    NonFiniteDetector<f32> detector;
-    lane.template for_each_read<kPositions>(
-        buffer, [&](int, int, int, const auto& inputs) { detector.see(inputs); });
-    if (ballot(detector.saw_non_finite()) == 0) return add_row(wave, buffer);
+    if constexpr (Config::kScreensRows) {
+      NonFiniteDetector<f32> detector;
+      lane.template for_each_read<kPositions>(
+          buffer, [&](int, int, int, const auto& inputs) { detector.see(inputs); });
+      // Reading the inputs again spares AMD the registers that would hold them all.
+      if (ballot(detector.saw_non_finite()) == 0) return add_row(wave, opaque(buffer));
+    }
 
     TC_NO_UNROLL
     for (int position = 0; position < kPositions; ++position) {
@@ -243,17 +258,28 @@ struct ScalarWgrad {
     return found;
   }
 
-  // Sums the waves along the row through LDS, where a table for each takes the ring's place.
+  // Sums the waves along the row through LDS, where tables take the ring's place. Waves that share
+  // a table add to it in turn.
   TC_DEVICE void store(const RowStreamArguments& args, const Wave<Config>& wave, int strip) const {
-    const u32 row = wave.position / wave.kPositions * Weights::kChannels + lane_channel(wave);
+    constexpr int kTurns = Config::kWavesM / Config::kTables;
+    const auto own = wave.position / wave.kPositions;
+    const u32 row = own / kTurns * Weights::kChannels + lane_channel(wave);
     barrier();
     TC_UNROLL
-    for (int cell = 0; cell < Weights::kCells; ++cell) Weights::entry(row, cell) = acc.values[cell];
-    barrier();
+    for (int turn = 0; turn < kTurns; ++turn) {
+      if (own % kTurns == turn) {
+        TC_UNROLL
+        for (int cell = 0; cell < Weights::kCells; ++cell) {
+          f32& entry = Weights::entry(row, cell);
+          entry = turn == 0 ? acc.values[cell] : entry + acc.values[cell];
+        }
+      }
+      barrier();
+    }
     Weights::for_each_entry(args, [&](u32 channel, u32 cell, int offset, bool real) {
       f32 total = 0;
       TC_UNROLL
-      for (int m = 0; m < Config::kWavesM; ++m) {
+      for (int m = 0; m < Config::kTables; ++m) {
         total += Weights::entry(m * Weights::kChannels + channel, cell);
       }
       const int tile = Unit<Config>(args.mosaic, channel / Config::kWidth).tile;
