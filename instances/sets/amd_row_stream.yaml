@@ -64,6 +64,11 @@ sets:
     arch: *cdna
     signature: { <<: *all, filter: 8, stride: 4 }
     algorithm: { family: row_stream, tile: 16x16x16, wave: 1x1x1, vector: 1 }
+  # On gfx90a fp16 takes more registers, so more waves share the taps.
+  - name: amd_patches_weight
+    arch: gfx90a
+    signature: { <<: *weight, dtype: fp16, filter: 8, stride: 4 }
+    algorithm: { family: row_stream, tile: 16x16x16, wave: 1x1x4, vector: 1 }
 
   # Wider groups.
   - name: amd_width_16
@@ -146,3 +151,7 @@ sets:
     arch: *cdna
     signature: { <<: *weight, dims: 3, filter: 5 }
     algorithm: { family: row_stream, tile: 16x16x16, wave: 1x1x5 }
+  - name: amd_volume_5_weight_many_waves
+    arch: gfx90a
+    signature: { <<: *weight, dtype: fp16, dims: 3, filter: 5 }
+    algorithm: { family: row_stream, tile: 16x16x16, wave: 1x1x8 }

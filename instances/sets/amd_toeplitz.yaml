@@ -5,6 +5,7 @@ spills: drop
 
 x-matrix: &matrix [Mfma16x16x16, WmmaRdna3, WmmaRdna4]
 x-cdna: &cdna Mfma16x16x16
+x-rdna: &rdna [WmmaRdna3, WmmaRdna4]
 x-compact: &compact [Mfma16x16x16, WmmaRdna4] # an operand takes at most four registers
 x-all: &all { op: "*", dtype: [fp16, bf16], layout: [nhwc, nchw] }
 x-data: &data { <<: *all, op: [forward, bwd_data] }
@@ -23,6 +24,11 @@ sets:
     arch: *matrix
     signature: { <<: *data, filter: [7x17, 9x17, 32x33] }
     algorithm: { <<: *basic, tile: 64x8x20 }
+  # A wave of 32 lanes needs twice as many waves for the same LDS.
+  - name: amd_banded_7x17_many_waves
+    arch: *rdna
+    signature: { <<: *data, layout: nhwc, filter: 7x17 }
+    algorithm: { <<: *basic, tile: [32x16x8, 32x16x10], wave: 1x8x1 }
   - name: amd_banded_32x65
     arch: *matrix
     signature: { <<: *data, filter: 32x65 }

@@ -5,6 +5,7 @@ spills: keep
 
 x-nvidia: &nvidia nvidia
 x-large-lds: &large_lds [sm_80, sm_90a, sm_100]
+x-small-lds: &small_lds [sm_86, sm_89, sm_120]
 x-all: &all { op: "*", dtype: [fp16, bf16], layout: [nhwc, nchw] }
 x-data: &data { <<: *all, op: [forward, bwd_data] }
 x-weight: &weight { <<: *all, op: bwd_weight }
@@ -22,6 +23,15 @@ sets:
     arch: *large_lds
     signature: { <<: *data, layout: nhwc, filter: 7 }
     algorithm: { <<: *ahead, tile: 56x32x15, wave: 1x16x1 }
+  # With 100 KiB of LDS, 16 waves are resident only as two low tiles or as one block.
+  - name: banded_7x7_low
+    arch: *small_lds
+    signature: { <<: *data, layout: nhwc, filter: 7 }
+    algorithm: { <<: *ahead, tile: 32x16x10 }
+  - name: banded_7x7_many_waves
+    arch: *small_lds
+    signature: { <<: *all, layout: nhwc, filter: 7 }
+    algorithm: { <<: *ahead, tile: 56x16x15, wave: 1x16x1 }
   - name: banded_9x9
     arch: *nvidia
     signature: { <<: *data, layout: nhwc, filter: 9 }
