@@ -15,12 +15,11 @@ namespace tileconv {
 constexpr Activation kClamps = Activation::kRelu6, kCommonActivations = Activation::kGelu,
                      kAllActivations = Activation(kActivations - 1);
 
-// tanh-GELU is v * sigmoid(v * (kGeluLinear + kGeluCubic * v * v)).
+// tanh-GELU is v * sigmoid(v * (kGeluLinear + kGeluCubic * v * v)), and this is that sigmoid. The
+// exponential's own factor is folded into the constants.
 constexpr f32 kGeluLinear = 1.59576912f, kGeluCubic = 0.0713548163f;
-
-// sigmoid(v * (linear + cubic * v * v)), with the exponential's factor folded into the constants.
-TC_DEVICE f32 cubic_sigmoid(f32 v, f32 linear, f32 cubic) {
-  return reciprocal(1 + exp2(v * (-kLog2E * linear + -kLog2E * cubic * (v * v))));
+TC_DEVICE f32 gelu_gate(f32 v) {
+  return reciprocal(1 + exp2(v * (-kLog2E * kGeluLinear + -kLog2E * kGeluCubic * (v * v))));
 }
 
 TC_DEVICE f32 sigmoid(f32 v) { return reciprocal(1 + exp2(v * -kLog2E)); }
@@ -52,7 +51,7 @@ TC_DEVICE void activate(Activation activation, f32 slope, ForEach for_each) {
       } else if (activation == Activation::kLeakyRelu) {
         apply([=](f32 v) { return v < 0 ? v * slope : v; });
       } else if (activation == Activation::kGeluTanh) {
-        apply([](f32 v) { return v * cubic_sigmoid(v, kGeluLinear, kGeluCubic); });
+        apply([](f32 v) { return v * gelu_gate(v); });
       } else {
         apply([](f32 v) { return sigmoid(v); });
       }
@@ -61,37 +60,45 @@ TC_DEVICE void activate(Activation activation, f32 slope, ForEach for_each) {
 }
 
 // Replaces a few arguments by an activation's derivative there. At a corner that is PyTorch's, and
-// at an infinity the limit. Activations of one form share their code.
+// at an infinity the limit.
 template <class T, int kCount>
 TC_DEVICE void differentiate_few(Activation activation, f32 slope, f32 (&values)[kCount]) {
-  const auto is = [=](Activation other) { return activation == other; };
   const auto apply = [&](auto function) {
-    // Beyond this every derivative has reached its limit, and no power of x overflows.
-    constexpr f32 kFar = 1000;
     TC_UNROLL
-    for (f32& x : values) x = function(clamp(x, -kFar, kFar));
+    for (f32& x : values) x = function(x);
   };
-  if (is(Activation::kGelu)) {
-    constexpr f32 kPeak = 0.398942280f;  // of the normal density
-    apply([](f32 x) { return normal_mass<T>(x) + x * kPeak * exp2(x * x * (-0.5f * kLog2E)); });
-  } else if (is(Activation::kSilu) || is(Activation::kGeluTanh) || is(Activation::kSigmoid)) {
-    const f32 linear = is(Activation::kGeluTanh) ? kGeluLinear : 1;
-    const f32 cubic = is(Activation::kGeluTanh) ? kGeluCubic : 0;
-    apply([=](f32 x) {
-      // The sigmoid's smaller side, which a subtraction from 1 would give with too large an error.
-      const f32 tail = cubic_sigmoid(-magnitude(x), linear, cubic), bell = tail - tail * tail;
-      const f32 gated = (x < 0 ? tail : 1 - tail) + x * bell * (linear + 3 * cubic * (x * x));
-      return is(Activation::kSigmoid) ? bell : gated;
+  // The derivative of x * gate(x), for a gate with gate(x) + gate(-x) = 1. It has the same
+  // symmetry, so `lower(|x|)` gives it at -|x| alone, where it is small and nothing cancels. From
+  // kFar on it is 0, and no power of that overflows.
+  const auto apply_gated = [&](auto lower) {
+    constexpr f32 kFar = 128;
+    apply([&](f32 x) {
+      const f32 at_negative = lower(at_most(magnitude(x), kFar));
+      return x < 0 ? at_negative : 1 - at_negative;
     });
+  };
+  const auto bell = [](f32 sigmoid) { return sigmoid - sigmoid * sigmoid; };
+  if (activation == Activation::kGelu) {
+    apply_gated([](f32 a) {
+      constexpr f32 kPeak = 0.398942280f;  // of the normal density
+      return normal_tail<kSame<T, f32>>(a) - a * kPeak * exp2(a * a * (-0.5f * kLog2E));
+    });
+  } else if (activation == Activation::kSilu) {
+    apply_gated([=](f32 a) { return sigmoid(-a) - a * bell(sigmoid(-a)); });
+  } else if (activation == Activation::kGeluTanh) {
+    apply_gated([=](f32 a) {
+      return gelu_gate(-a) - a * bell(gelu_gate(-a)) * (kGeluLinear + 3 * kGeluCubic * (a * a));
+    });
+  } else if (activation == Activation::kHardswish) {
+    apply_gated([](f32 a) { return a >= 3 ? 0 : 0.5f - a * (1.f / 3); });
+  } else if (activation == Activation::kSigmoid) {
+    apply([=](f32 x) { return bell(sigmoid(-magnitude(x))); });
   } else {
-    // A line between two corners, and a constant on either side of them.
-    const bool is_swish = is(Activation::kHardswish), is_relu6 = is(Activation::kRelu6);
-    const f32 left = is_swish ? -3 : 0, right = is_swish ? 3 : is_relu6 ? 6 : kInfinity;
-    const f32 below = is(Activation::kLeakyRelu) ? slope : 0, above = is_relu6 ? 0 : 1;
-    const f32 rise = is_swish ? 1.f / 3 : 0, middle = is_swish ? 0.5f : 1;
+    const f32 below = activation == Activation::kLeakyRelu ? slope : 0;
     apply([=](f32 x) {
-      const f32 line = rise * x + middle, capped = x >= right ? above : line;
-      return x <= left ? below : capped;
+      const f32 unless_positive = x <= 0 ? below : x;
+      const bool is_cut = (activation == Activation::kRelu6) & (x >= 6);
+      return x > 0 ? f32(!is_cut) : unless_positive;
     });
   }
 }

@@ -83,7 +83,8 @@ struct LateEpilogue {
   const Runs& runs;
   typename Runs::template Loaded<T> residual;
 
-  TC_DEVICE LateEpilogue(const Output& output, const Runs& runs) : output(output), runs(runs) {
+  TC_DEVICE LateEpilogue(const Output& given, const Runs& runs)
+      : output(reread_member(given)), runs(runs) {
     if (kHasTerms<Config> && output.residual != nullptr) {
       residual = runs.template load<T>(output.residual);
     }

@@ -52,6 +52,17 @@ TC_DEVICE const Arguments& reread(const Arguments& arguments) {
 #endif
 }
 
+// The same for a member of the parameter, each time that this is reached. AMD's compiler would
+// otherwise move its reads, and all that follows from them, out of every loop and into registers.
+template <class Member>
+TC_DEVICE const Member& reread_member(const Member& member) {
+  int zero = 0;
+#if defined(__AMDGCN__)
+  asm volatile("" : "+s"(zero));
+#endif
+  return (&member)[zero];
+}
+
 // The kernel's parameter, for a rare path after the main loop. A compiler would keep what that path
 // shares with the kernel's start in registers throughout the loop.
 template <class Arguments>

@@ -207,11 +207,9 @@ struct Drain {
     });
   }
 
-  // Takes a chunk's worth of values through each late step.
-  template <int kRun>
-  TC_DEVICE void store_planes_late() const {
-    constexpr int kAtOnce = kChunk<T> / kRun;
-    static_assert(Config::kChannels % kAtOnce == 0);
+  // A late step takes runs of four pixels, in as many planes as make a chunk.
+  TC_DEVICE void store_runs_late() const {
+    constexpr int kRun = 4, kAtOnce = kChunk<T> / kRun;
     for_each_run<kRun>([&](i64 top, int from) {
       TC_NO_UNROLL
       for (int first = 0; first < channels(); first += kAtOnce) {
@@ -224,6 +222,21 @@ struct Drain {
         store_late<Config>(args.output, runs, [&](f32* values) {
           TC_UNROLL
           for (int r = 0; r < kAtOnce; ++r) read_run<kRun>(first + r, from, values + r * kRun);
+        });
+      }
+    });
+  }
+
+  // Where planes are less aligned, a late step takes one pixel of a chunk of channels.
+  TC_DEVICE void store_pixels_late() const {
+    const int pitch = args.outputs.channel_stride;
+    for_each_run<1>([&](i64 top, int from) {
+      TC_NO_UNROLL
+      for (int first = 0; first < channels(); first += kChunk<T>) {
+        const Run run = {top + u32(first * pitch), first_channel + first, channels() - first};
+        store_late<Config>(args.output, ChannelRuns<T>{{run}, 1, pitch}, [&](f32* values) {
+          TC_UNROLL
+          for (int c = 0; c < kChunk<T>; ++c) read_run<1>(first + c, from, values + c);
         });
       }
     });
@@ -253,7 +266,7 @@ struct Drain {
     if constexpr (!Config::kChannelsFirst) {
       store_channels_last();
     } else if (!ends_early<kLast>(args.output)) {
-      vector == 4 ? store_planes_late<4>() : store_planes_late<1>();
+      vector == 4 ? store_runs_late() : store_pixels_late();
     } else {
       vector == 4 ? store_planes<4>() : vector == 2 ? store_planes<2>() : store_planes<1>();
     }
