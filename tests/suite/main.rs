@@ -43,6 +43,7 @@ mod scale;
 mod schema;
 mod selection_quality;
 mod skips;
+mod standard_epilogue;
 mod stored_files;
 mod structure;
 mod subset;

@@ -79,8 +79,13 @@ TC_DEVICE void store_phases(const StemArguments& args, const Box& box, int first
       const auto column = lds_at<Pack<u32, 4>>(args.sites + 2 * n * kChunkBytes);
       const auto phase = [&](int a) { return int(column.words[a]); };
       if (phase(0) >= room[0] || phase(1) >= room[1] || phase(2) >= room[2]) continue;
-      store_element<Config>(args.output, base + lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes),
-                            column.words[3], staged_accumulator<Config>(pixel, n));
+      const i64 offset = base + lds_at<i64>(args.sites + (2 * n + 1) * kChunkBytes);
+      const f32 acc[1] = {staged_accumulator<Config>(pixel, n)};
+      if (is_plain(args.output)) {
+        store_run(static_cast<typename Config::T*>(args.output.data) + offset, acc);
+      } else {
+        store_element<Config>(afresh(args).output, offset, column.words[3], acc[0]);
+      }
     }
   }
 }

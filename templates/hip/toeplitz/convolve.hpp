@@ -85,10 +85,11 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
   const auto consume = [&](const Tile& tile, bool, auto restart) {
     const Box<Config, true> box(args, block, tile);
     const Drain<Config> drain{args, tile, block.channel};
-    drain.prefetch();
     Bits<Config> suspects = 0;
     TC_NO_UNROLL
     for (int own = 0; own < Config::kWaveChannels; ++own) {
+      // Before the loop, this branch would cost the multiplies registers.
+      if (own == 0 && reads_tensors(args.output)) drain.anew().prefetch();
       const int channel = wave_channel<Config>() + own;
       Accumulator<typename Config::Mma> acc[Config::kPatchRows] = {};
       multiply_channel(args.filter, box, plane<Config>(channel), PlainFactors{}, acc);

@@ -18,6 +18,7 @@ struct Drain {
   const ToeplitzArguments& args;
   const Tile& tile;
   int first_channel;
+  u32 thread = thread_index();
 
   // Patches trade places so that four which are 1, 4 or 8 apart start in different banks.
   static TC_DEVICE int address(u32 patch, int row, int column) {
@@ -122,7 +123,7 @@ struct Drain {
   TC_DEVICE void for_each_column(Visit visit) const {
     const int row_step = kShares * args.tiling.dilation[1];
     TC_NO_UNROLL
-    for (u32 spot = thread_index(); spot < kShares * kSpots; spot += Config::kThreads) {
+    for (u32 spot = thread; spot < kShares * kSpots; spot += Config::kThreads) {
       const int channel = spot % kGroups * kChunk<T>, column = spot / kGroups % Mma::kN;
       const int index = spot / kGroups / Mma::kN % Config::kPatches,
                 share = spot / kSpots % kShares;
@@ -138,19 +139,21 @@ struct Drain {
     }
   }
 
-  TC_DEVICE void store_channels_last() const {
+  TC_DEVICE void store_columns() const {
+    for_each_column([&](const Column& column) {
+      T* const to = settled(static_cast<T*>(args.output.data) + column.top.offset);
+      TC_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        f32 values[kChunk<T>];
+        column.read(step, values);
+        if (column.has(step)) store_run(to + step * column.pitch, values);
+      }
+    });
+  }
+
+  TC_DEVICE void store_columns_late() const {
     for_each_column([&](const Column& column) {
       const auto [top, channel, count] = column.top;
-      if (ends_early<kLast>(args.output) && has_plain_stores()) {
-        T* const to = settled(static_cast<T*>(args.output.data) + top);
-        TC_UNROLL
-        for (int step = 0; step < kSteps; ++step) {
-          f32 values[kChunk<T>];
-          column.read(step, values);
-          if (column.has(step)) store_run(to + step * column.pitch, values);
-        }
-        return;
-      }
       TC_NO_UNROLL
       for (int step = 0; step < kSteps && column.has(step); ++step) {
         const ChannelRuns<T> chunk{{{top + step * column.pitch, channel, count}},
@@ -170,7 +173,7 @@ struct Drain {
   TC_DEVICE void for_each_run(Visit visit) const {
     const Tiling& tiling = args.tiling;
     TC_NO_UNROLL
-    for (int first = thread_index() * kRun; first < Config::kPatches * kRows * Mma::kN;
+    for (int first = thread * kRun; first < Config::kPatches * kRows * Mma::kN;
          first += Config::kThreads * kRun) {
       int slice = first;
       const u32 column = take_digit(slice, tiling.columns), row = take_digit(slice, tiling.rows);
@@ -244,7 +247,6 @@ struct Drain {
 
   // Asks L2 for what the epilogue will read in this tile.
   TC_DEVICE void prefetch() const {
-    if (!reads_tensors(args.output)) return;
     const auto walk = [&](i64 top, u32 pitch, auto has) {
       TC_NO_UNROLL
       for (int step = 0; has(step); ++step)
@@ -261,12 +263,17 @@ struct Drain {
     }
   }
 
+  // This drain, with nothing in common with what came before. What the late epilogue works out then
+  // takes no registers from the multiplies.
+  TC_DEVICE Drain anew() const { return {afresh(args), tile, first_channel, pinned(thread)}; }
+
   TC_DEVICE void store() const {
     const int vector = args.outputs.vector;
+    const bool is_finished = has_plain_stores() && ends_early<kLast>(args.output);
     if constexpr (!Config::kChannelsFirst) {
-      store_channels_last();
-    } else if (!ends_early<kLast>(args.output)) {
-      vector == 4 ? store_runs_late() : store_pixels_late();
+      is_finished ? store_columns() : anew().store_columns_late();
+    } else if (!is_finished) {
+      vector == 4 ? anew().store_runs_late() : anew().store_pixels_late();
     } else {
       vector == 4 ? store_planes<4>() : vector == 2 ? store_planes<2>() : store_planes<1>();
     }
