@@ -33,6 +33,8 @@ fn options_that_do_not_fit_are_refused() {
         ("--epilogue snake --post-affine", "cannot be used with"),
     ] {
         let line = format!("run --device host {options} conv {ONE_PRODUCT} -F 1");
-        assert_contains(&folder.fails(&line), message);
+        let output = folder.command(&line).output().unwrap();
+        assert!(!output.status.success(), "{options}");
+        assert_contains(str::from_utf8(&output.stderr).unwrap(), message);
     }
 }
