@@ -92,12 +92,15 @@ pub fn evaluate(inputs: &Inputs, written: Operand, index: Index, acc: f64, error
         return between(argument - error, argument + error);
     }
 
-    let mut result = activated(epilogue, argument, error);
+    let saved = value(Operand::PreActivation).filter(|_| epilogue.has_derivative());
+    let mut result = match saved {
+        Some(x) if is_flat(epilogue.derivative, x) => Interval::exact(0.0),
+        _ => activated(epilogue, argument, error),
+    };
     let mut then = |operand: Option<Interval>, operation| {
         result = operand.map_or(result, |operand| result.combine(operand, operation));
     };
     let [multiply, add]: [fn(f64, f64) -> f64; 2] = [|a, b| a * b, |a, b| a + b];
-    let saved = value(Operand::PreActivation).filter(|_| epilogue.has_derivative());
     then(saved.map(|x| derivative(epilogue, x.into())), multiply);
     then(value(Operand::PostScale).map(Interval::exact), multiply);
     then(value(Operand::PostBias).map(Interval::exact), add);
@@ -128,6 +131,16 @@ fn activated(epilogue: Epilogue, argument: f64, error: f64) -> Interval {
     };
     let error = steepest_slope * error + APPROXIMATION * argument.abs();
     between(value(argument) - error, value(argument) + error)
+}
+
+/// Whether `activation` is constant around `x`. As in PyTorch, any gradient then gives zero.
+fn is_flat(activation: Activation, x: f32) -> bool {
+    match activation {
+        Activation::Relu => x <= 0.0,
+        Activation::Relu6 => x <= 0.0 || x >= 6.0,
+        Activation::Hardswish => x <= -3.0,
+        _ => false,
+    }
 }
 
 fn derivative(epilogue: Epilogue, x: f64) -> Interval {

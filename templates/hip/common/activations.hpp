@@ -59,6 +59,20 @@ TC_DEVICE void activate(Activation activation, f32 slope, ForEach for_each) {
   }
 }
 
+// Zeroes each gradient whose argument lies where the activation is flat, as PyTorch does. The
+// product with the derivative would be NaN there for a gradient that is not finite.
+template <int kCount>
+TC_DEVICE void zero_where_flat(Activation activation, const f32 (&arguments)[kCount],
+                               f32 (&gradients)[kCount]) {
+  const auto zero = [&](auto is_flat) {
+    TC_UNROLL
+    for (int i = 0; i < kCount; ++i) gradients[i] = is_flat(arguments[i]) ? 0 : gradients[i];
+  };
+  if (activation <= kClamps) zero([](f32 x) { return x <= 0; });
+  if (activation == Activation::kRelu6) zero([](f32 x) { return x >= 6; });
+  if (activation == Activation::kHardswish) zero([](f32 x) { return x <= -3; });
+}
+
 // Replaces a few arguments by an activation's derivative there. At a corner that is PyTorch's, and
 // at an infinity the limit.
 template <class T, int kCount>

@@ -124,6 +124,7 @@ struct LateEpilogue {
       if (term == 0) {
         each([&](int i) { values[i] += output.beta * others[i]; });
       } else {
+        zero_where_flat(Activation(output.derivative), others, values);
         differentiate<T>(Activation(output.derivative), output.negative_slope, others);
         each([&](int i) { values[i] *= others[i]; });
       }
