@@ -5,13 +5,11 @@ use tileconv_model::conv::View;
 use tileconv_model::sums::{Sum, Summand};
 use tileconv_model::{Operand, Problem};
 
-use crate::interval::Interval;
+use crate::interval::{Interval, LEAST_NORMAL};
 use crate::tensor::{Index, index_at};
 
 /// The relative error of one fp32 addition, which rounds to nearest.
 const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
-/// The least subnormal fp32 number. A square that underflows loses less than that.
-const LEAST: f64 = f32::MIN_POSITIVE as f64 * f32::EPSILON as f64;
 
 /// What is known of some summands, each of which lies in an interval.
 #[derive(Clone, Copy, Default)]
@@ -69,10 +67,11 @@ pub fn total(
     let count = elements.elements();
     let Tally { low, high, magnitudes, may_be_nan, has_fractions } =
         (0..count).into_par_iter().map(tally).reduce(Tally::default, Tally::plus);
-    // Squaring and the last rounding count as two more additions.
+    // Squaring and the last rounding count as two more additions. Hopper adds to memory without
+    // subnormals, in the addend and in the result.
     let additions = (count.min(Sum::MOST_ADDITIONS) + 2) as f64;
     let error = match has_fractions || magnitudes * ROUNDING > 1.0 {
-        true => magnitudes * additions * ROUNDING + count as f64 * LEAST,
+        true => magnitudes * additions * ROUNDING + 2.0 * count as f64 * LEAST_NORMAL,
         false => 0.0,
     };
     Interval { low: low - error, high: high + error, nan: may_be_nan }

@@ -110,7 +110,8 @@ impl Draw<'_> {
         }
         let terms = &mut extras.terms;
         if self.has(Feature::Sums) && op == Op::Forward {
-            (terms.sum, terms.image_sum) = self.pick(&[(true, false), (false, true), (true, true)]);
+            (terms.sum, terms.image_sum) =
+                self.pick(&[(true, false), (true, false), (false, true), (true, true)]);
             terms.sum_of_squares = terms.sum;
         }
         terms.bias |= self.has(Feature::Sums) && op == Op::BwdWeight;

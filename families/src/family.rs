@@ -80,6 +80,12 @@ pub trait Planner: Debug + Send + Sync {
         None
     }
 
+    /// Whether the kernel would sum the request's output as it stores it, which spares a pass over
+    /// that. A split may still fall back on the pass.
+    fn adds_sums(&self, _request: &Request<'_>) -> bool {
+        false
+    }
+
     /// The launches of a split that was offered for the request, or why it cannot serve it.
     fn launches(&self, request: &Request<'_>, split: Split) -> Result<Launches, Rejection>;
 }

@@ -94,7 +94,9 @@ type CopyPass = (&'static dyn CopyKernel, Vec<WorkspaceCopy>);
 #[derive(Debug)]
 pub(crate) struct SumPasses {
     pub launches: Vec<Launch>,
-    pub time_us: f64,
+    /// The time of the launch that reads the tensor, and of those that add up its partial sums.
+    pub read_us: f64,
+    pub total_us: f64,
 }
 
 /// A problem after some rewrites, with the copies that they take.
@@ -141,7 +143,8 @@ impl<'a> Passes<'a> {
             workspace_limit,
         };
         rewrites.iter().try_for_each(|rewrite| rewrite(&mut passes))?;
-        passes.copies_us += passes.sums.iter().map(|each| each.time_us).sum::<f64>();
+        passes.copies_us +=
+            passes.sums.iter().map(|each| each.read_us + each.total_us).sum::<f64>();
         passes.work = Work::new(&passes.conv, arch);
         Ok(passes)
     }
@@ -208,8 +211,13 @@ impl<'a> Passes<'a> {
         self.copies_us
     }
 
-    /// The whole plan, from an instance's own launches for the [request](Self::request).
-    pub(crate) fn around(&self, (mut own, partials): Launches) -> Result<Launches, Rejection> {
+    /// The whole plan, from an instance's own launches for the [request](Self::request). It needs no
+    /// passes for the sums if `own` `has_sums`.
+    pub(crate) fn around(
+        &self,
+        (mut own, partials): Launches,
+        has_sums: bool,
+    ) -> Result<Launches, Rejection> {
         let mut workspace = self.workspace;
         let base = workspace.reserve::<u8>(partials.bytes());
         self.check_limit(workspace)?;
@@ -227,7 +235,8 @@ impl<'a> Passes<'a> {
         if self.conv.output().elements() == 0 {
             launches.clear();
         }
-        launches.extend(self.sums.iter().flat_map(|each| each.launches.clone()));
+        launches
+            .extend(self.sums.iter().filter(|_| !has_sums).flat_map(|each| each.launches.clone()));
         Ok((launches, workspace))
     }
 

@@ -10,7 +10,7 @@ use crate::cost::{Coefficients, Correction, InstanceConstants};
 use crate::family::{Estimator, Planner, Rules};
 use crate::passes::{Passes, Rewrite};
 use crate::search::Search;
-use crate::utility::transpose;
+use crate::utility::{total, transpose};
 use crate::{epilogue, sums, utility};
 
 /// An instance with its geometry and its costs. The [`Passes`] that it is given must come from its
@@ -57,7 +57,7 @@ impl<'a> Prepared<'a> {
     /// There is none if it is plain that the instance does not serve the problem.
     pub fn bound_us(&self, passes: &Passes<'_>) -> Option<f64> {
         let bound = self.estimator().bound(&passes.request(), self.constants)?;
-        Some(self.correction.time_us(bound) + passes.copies_us())
+        Some(self.correction.time_us(bound) + self.passes_us(passes))
     }
 
     /// The split that the instance would take, or else the `only` one. Splits that are sure to take
@@ -68,7 +68,7 @@ impl<'a> Prepared<'a> {
         only: Option<Split>,
         limit_us: f64,
     ) -> Result<Estimate, Rejection> {
-        let search = Search::new(only, self.correction, limit_us, passes.copies_us());
+        let search = Search::new(only, self.correction, limit_us, self.passes_us(passes));
         self.run(search, passes, self.constants)?.best()
     }
 
@@ -79,14 +79,14 @@ impl<'a> Prepared<'a> {
         split: Split,
         correction: Correction,
     ) -> Option<f64> {
-        let search = Search::new(Some(split), correction, f64::INFINITY, passes.copies_us());
+        let search = Search::new(Some(split), correction, f64::INFINITY, self.passes_us(passes));
         let constants = self.estimator().instance_constants(passes.costs);
         Some(self.run(search, passes, constants).ok()?.best().ok()?.time_us)
     }
 
     /// The splits that are worth timing: the one that it would take, then the others by estimate.
     pub fn splits(&self, passes: &Passes<'_>) -> Result<Vec<Estimate>, Rejection> {
-        let search = Search::new(None, self.correction, f64::INFINITY, passes.copies_us());
+        let search = Search::new(None, self.correction, f64::INFINITY, self.passes_us(passes));
         let mut listed = self.run(search.listing(), passes, self.constants)?.into_listed();
         listed.sort_by(|a, b| a.time_us.total_cmp(&b.time_us));
         listed.insert(0, self.estimate(passes, None, f64::INFINITY)?);
@@ -108,7 +108,8 @@ impl<'a> Prepared<'a> {
             epilogue::extend_launches(&mut own, &kernel, declared, &passes.conv)?;
             own.iter_mut().for_each(|launch| launch.symbol = name.to_owned() + launch.suffix);
         }
-        let (mut launches, workspace) = passes.around((own, partials))?;
+        let has_sums = own.iter().any(total::is_launched_by);
+        let (mut launches, workspace) = passes.around((own, partials), has_sums)?;
         for launch in launches.iter_mut().filter(|launch| launch.symbol.is_empty()) {
             launch.symbol = match launch.is_utility() {
                 true => utility::name(self.instance.dtype) + launch.suffix,
@@ -116,6 +117,16 @@ impl<'a> Prepared<'a> {
             };
         }
         Ok(Schedule { split, launches, workspace, estimate_us: time_us })
+    }
+
+    /// The time of the passes around the instance's own launches.
+    fn passes_us(&self, passes: &Passes<'_>) -> f64 {
+        match &passes.sums[..] {
+            [sums] if self.planner.adds_sums(&passes.request()) => {
+                passes.copies_us() - sums.read_us
+            }
+            _ => passes.copies_us(),
+        }
     }
 
     fn estimator(&self) -> &dyn Estimator {

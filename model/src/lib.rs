@@ -28,6 +28,7 @@ pub mod signature;
 pub mod split;
 pub mod sums;
 pub mod text;
+mod view;
 mod vocabulary;
 
 pub use arch::Architecture;

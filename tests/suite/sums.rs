@@ -2,7 +2,9 @@
 
 use tileconv::check::Data;
 use tileconv::{Bindings, DType, Layout, Op, Operand, Problem, TypedBuffer};
+use tileconv_cli::case::Case;
 use tileconv_cli::conform::Check;
+use tileconv_cli::declarations::builtin;
 
 use crate::folder::{Folder, assert_contains};
 use crate::support::{case, check_all_instances, host};
@@ -60,6 +62,49 @@ fn an_fp32_dw_passes_through_transposed_and_padded_copies() {
     let all = ["_transpose", "_pad", "", "_reduce", "_pad", "_transpose", "_sum", "_total"];
     assert!(plans.into_iter().any(|suffixes| suffixes.eq(all)));
     check_all_instances(&dispatcher, &case, Data::Random);
+}
+
+/// Blocks with several tiles, of several columns, with rows and channels that do not exist; and
+/// strips over several bands. Beta and a NaN make those partial sums stale.
+#[test]
+fn kernels_sum_their_own_results() {
+    let names = [
+        "*_fwd_bf16_nhwc_3d_implicit_gemm_tma_interwave_192x96x64_*",
+        "*_fwd_bf16_nhwc_2d_row_stream_async_intrawave_32x64x8_1x8x1_16x8x16_f5x5_s1x1",
+        "*_fwd_bf16_nhwc_3d_stem_*_256x32x16_*",
+    ];
+    let folder = Folder::with_bundle(builtin().target("host:sm_90a").only(names));
+    let dispatcher = folder.dispatcher("host:sm_90a");
+    let statistics = "--sum --sum-of-squares";
+    let variants = [
+        ("--bias --activation relu", Data::Random),
+        ("--beta 2", Data::Integers),
+        ("", Data::OneNonFinite),
+    ];
+    let pooled = [("--bias --activation hardswish", Data::Random), variants[1], variants[2]];
+    let depthwise = "-n 6 -c 88 -k 88 -g 88 -H 13 -W 9 -y 5 -x 5 -p 2 -q 2";
+    for (sums, sizes, variants) in [
+        (statistics, "-n 1 -c 1056 -k 528 -g 66 -H 28 -W 28 -y 1 -x 1", &variants[..1]),
+        (statistics, "-n 3 -c 16 -k 104 -H 9 -W 11 -p 1 -q 1", &variants[..]),
+        (statistics, "-n 3 -c 3 -k 40 -H 45 -W 37 -p 1 -q 1 -u 2 -v 2", &variants[..]),
+        (statistics, depthwise, &variants[..]),
+        ("--image-sum", depthwise, &pooled[..]),
+        ("--image-sum", "-n 12 -c 8 -k 8 -g 8 -H 3 -W 1 -y 1 -x 1", &pooled[..1]),
+    ] {
+        for &(options, data) in variants {
+            let layer = format!("convbfp16 {sizes} -I NHWC -f NHWC -O NHWC -F 1");
+            let case = case(&format!("{sums} {options} {layer}"));
+            let ranking = dispatcher.rank(&case.problem, &case.options(None));
+            let best = ranking.best().unwrap();
+            assert!(best.launches().iter().map(|l| l.suffix).eq(["", "_total"]), "{case}");
+            let is_mosaic = best.name.contains("row_stream");
+            for estimate in ranking.splits(best).into_iter().take(if is_mosaic { 3 } else { 1 }) {
+                let case = Case { split: Some(estimate.split), ..case.clone() };
+                let check = Check { case, data, seed: 0 };
+                check.run(&dispatcher, &best.name).unwrap_or_else(|e| panic!("{check}: {e}"));
+            }
+        }
+    }
 }
 
 /// The mean is 100 deviations from zero, so the variance is a ten-thousandth of the mean square.

@@ -160,11 +160,20 @@ kernel_struct! {
         /// Whether the weights of forward or backward-data are filled up with zeros.
         has_structural_zeros: i32,
         output: Output,
+        /// The partial sums of the output, or null.
+        moments: Late<Pointer>,
+        /// Whether those are kept apart for each image.
+        sums_images: u32,
     }
 }
 
 impl RowStreamArguments {
-    pub fn new(images: &Images<'_>, layout: &Layout, output: Output) -> Self {
+    pub fn new(
+        images: &Images<'_>,
+        layout: &Layout,
+        output: Output,
+        moments: Late<Pointer>,
+    ) -> Self {
         let [group_inputs, group_outputs] = images.conv.streamed_widths();
         Self {
             mosaic: Mosaic {
@@ -187,6 +196,8 @@ impl RowStreamArguments {
             group_inputs: group_inputs as i32,
             has_structural_zeros: images.has_structural_zeros().into(),
             output,
+            moments,
+            sums_images: images.conv.standard_sums.image_sum.into(),
         }
     }
 }

@@ -111,6 +111,24 @@ impl<'a> Geometry<'a> {
         if self.vector > 1 { self.vector } else { allows }
     }
 
+    /// The adjacent positions that one thread sums, in two channels, if the kernel has the loop that
+    /// sums its own results. Each position takes two registers, and longer runs make the other loops
+    /// spill. The `basic` pipeline spends its spare registers on the next row.
+    pub fn summed_run(&self) -> Option<u32> {
+        const LONGEST: u32 = 4;
+        let (instance, Footprint { threads, lds_bytes, .. }) = (self.instance, self.footprint);
+        let has_loop = instance.op == Op::Forward
+            && instance.epilogue.is_none()
+            && instance.pipeline == Pipeline::Async
+            && self.mma.is_some()
+            && !is_planar(instance)
+            && self.vector == chunk(DType::Fp16)
+            && threads * CHUNK_BYTES <= lds_bytes;
+        let Triple { m: positions, n: channels, .. } = instance.tile;
+        let covers = |run: &u32| positions % run == 0 && positions / run * channels <= 2 * threads;
+        (1..=LONGEST).filter(|_| has_loop).find(covers)
+    }
+
     /// Slices of channels in a block.
     pub fn slices(&self) -> u32 {
         self.instance.tile.n / self.instance.tile.k
@@ -127,6 +145,7 @@ impl<'a> Geometry<'a> {
         let mut all = rules::common_constants(self.instance, &mma, self.footprint.threads);
         all.extend(constants! {
             Index: Value::Type("i32".into()),
+            kSummedRun: self.summed_run().unwrap_or(0),
             kScalar: is_scalar(self.instance),
             kElementBytes: self.instance.dtype.bytes(),
             kTerm: stencil.term,

@@ -8,6 +8,7 @@ mod cost;
 mod geometry;
 mod mosaic;
 mod stencil;
+mod sums;
 mod tiling;
 
 use self::arguments::RowStreamArguments;
@@ -80,16 +81,23 @@ impl Planner for Geometry<'_> {
         Some(self)
     }
 
+    fn adds_sums(&self, request: &Request<'_>) -> bool {
+        sums::are_served(self, request.conv)
+    }
+
     fn launches(&self, request: &Request<'_>, split: Split) -> Result<Launches, Rejection> {
         let (conv, images) = (request.conv, Images::new(self, request.conv)?);
         let layout = images.arrange(split.arrangement)?.in_strips(split.parts);
         let splits = (conv.op == Op::BwdWeight).then(|| layout.splits());
-        let sums = splits.unwrap_or(0).saturating_mul(conv.w.elements());
-        Rejection::at_most("the number of partial sums", sums, NARROW_OFFSET)?;
-        split_k::launches(conv, splits, self.reduces_runs(), |output| {
-            let arguments = RowStreamArguments::new(&images, &layout, output);
-            let blocks = layout.blocks();
-            Launch::new(&main_entry(self, request.arch, blocks), blocks, arguments)
+        let partials = splits.unwrap_or(0).saturating_mul(conv.w.elements());
+        Rejection::at_most("the number of partial sums", partials, NARROW_OFFSET)?;
+        let own = sums::own(&images, &layout).filter(|own| own.fit(request));
+        crate::sums::launches(request, own, |moments| {
+            split_k::launches(conv, splits, self.reduces_runs(), |output| {
+                let arguments = RowStreamArguments::new(&images, &layout, output, moments);
+                let blocks = layout.blocks();
+                Launch::new(&main_entry(self, request.arch, blocks), blocks, arguments)
+            })
         })
     }
 }

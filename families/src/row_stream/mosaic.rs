@@ -91,7 +91,7 @@ impl Layout {
         self.blocks_across * self.strips()
     }
 
-    /// The splits of a weight gradient.
+    /// The splits of a weight gradient, or the rows of partial sums of an output.
     pub fn splits(&self) -> u64 {
         self.tiles * self.strips()
     }

@@ -1,5 +1,7 @@
 //! The parameter of stem's three kernels. Each ignores some members.
 
+use tileconv_model::args::{Late, Pointer};
+
 use super::layout::Layout;
 use super::sweep::Sweeps;
 use crate::prelude::*;
@@ -30,6 +32,8 @@ kernel_struct! {
         /// Here and in `output`, weights have the gathered operand's channel second.
         dense: Tensor,
         output: Output,
+        /// The partial sums of the output, or null.
+        moments: Late<Pointer>,
         axes: [StemAxis; 3],
         thin: Divisor,
         /// Elements in a row of a thin window.
@@ -54,6 +58,7 @@ kernel_struct! {
         matrix: i32,
         table: i32,
         sites: i32,
+        summed: i32,
         weight_pitch: i32,
         output_vector: i32,
         /// Whether a phase may lack a tap, or a weight gradient's window may overhang dy.
@@ -62,7 +67,13 @@ kernel_struct! {
 }
 
 impl StemArguments {
-    pub fn new(sweeps: &Sweeps<'_>, layout: &Layout, blocks: u64, mut output: Output) -> Self {
+    pub fn new(
+        sweeps: &Sweeps<'_>,
+        layout: &Layout,
+        blocks: u64,
+        mut output: Output,
+        moments: Late<Pointer>,
+    ) -> Self {
         let (conv, [gathered, own]) = (sweeps.conv, sweeps.views());
         let mut dense = Tensor::from(if conv.op == Op::BwdWeight { own } else { &conv.w });
         let weights =
@@ -94,6 +105,7 @@ impl StemArguments {
             gathered: gathered.into(),
             dense,
             output,
+            moments,
             axes,
             thin: Divisor::new(sweeps.thin),
             row_length: Divisor::new(layout.window[2] * sweeps.thin),
@@ -115,6 +127,7 @@ impl StemArguments {
             matrix,
             table,
             sites,
+            summed: layout.lds_bytes as i32,
             weight_pitch: layout.weight_pitch as i32,
             output_vector: conv.vector(own, own.shape[1]) as i32,
             has_structural_zeros: i32::from(match conv.op {

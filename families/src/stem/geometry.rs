@@ -1,6 +1,7 @@
 //! Which instances are legal, and which of the three kernels each is.
 
 use crate::prelude::*;
+use crate::utility::total::Moments;
 
 /// A tile with at most this many columns writes the thin side.
 const FEW_COLUMNS: u32 = 16;
@@ -120,6 +121,17 @@ impl<'a> Geometry<'a> {
             Form::Wgrad => 4 * (tile.m + 1) * self.staging_pitch(),
             Form::Widen => 0,
         }
+    }
+
+    /// The most rows of moments that `stem/sums.hpp` keeps in LDS: one for each column of each
+    /// wave's instruction.
+    pub fn sum_rows(&self) -> u32 {
+        self.instance.wave.m * self.mma.shape.n
+    }
+
+    /// The LDS that a block takes besides, if it sums its results.
+    pub fn sum_bytes(&self) -> u32 {
+        self.sum_rows() * (self.instance.tile.n * size_of::<Moments>() as u32 + CHUNK_BYTES)
     }
 
     pub fn constants(&self) -> Vec<Constant> {

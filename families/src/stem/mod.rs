@@ -12,6 +12,8 @@ use self::geometry::{Form, Geometry};
 use self::layout::{BoxLimits, Layout};
 use self::sweep::Sweeps;
 use crate::prelude::*;
+use crate::sums::{self, OwnSums};
+use crate::utility::total::Rows;
 
 pub struct Stem;
 
@@ -56,6 +58,13 @@ impl Planner for Geometry<'_> {
         Some(self)
     }
 
+    fn adds_sums(&self, request: &Request<'_>) -> bool {
+        let conv = request.conv;
+        (self.form, conv.op) == (Form::Widen, Op::Forward)
+            && sums::are_statistics(conv)
+            && conv.vector(&conv.y, conv.y.shape[1]) == chunk(conv.dtype)
+    }
+
     fn launches(&self, request: &Request<'_>, split: Split) -> Result<Launches, Rejection> {
         let (conv, blocks) = (request.conv, split.parts);
         let sweeps = Sweeps::new(self, conv)?;
@@ -63,9 +72,22 @@ impl Planner for Geometry<'_> {
         let layout = Layout::new(self, &sweeps, limits, request.arch.lds_bytes);
         let layout = layout.ok_or(Rejection::Split(split))?;
         let splits = (self.form == Form::Wgrad).then_some(blocks);
-        split_k::launches(conv, splits, false, |output| {
-            let arguments = StemArguments::new(&sweeps, &layout, blocks, output);
-            Launch::new(&main_entry(self, layout.lds_bytes), blocks * sweeps.slices(), arguments)
+        let with_sums = layout.lds_bytes + self.sum_bytes();
+        // On NVIDIA a lane holds two columns of an instruction.
+        let additions = layout.all_boxes(&sweeps).div_ceil(blocks)
+            * u64::from(2 * self.pixels.div_ceil(self.sum_rows()))
+            + u64::from(self.sum_rows());
+        let own = Some(OwnSums { rows: Rows::packed(blocks), additions, has_redo: false }).filter(
+            |own| {
+                self.adds_sums(request) && with_sums <= request.arch.lds_bytes && own.fit(request)
+            },
+        );
+        let entry = main_entry(self, own.map_or(layout.lds_bytes, |_| with_sums));
+        sums::launches(request, own, |moments| {
+            split_k::launches(conv, splits, false, |output| {
+                let arguments = StemArguments::new(&sweeps, &layout, blocks, output, moments);
+                Launch::new(&entry, blocks * sweeps.slices(), arguments)
+            })
         })
     }
 }

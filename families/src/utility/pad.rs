@@ -75,7 +75,7 @@ pub fn channels(passes: &mut Passes<'_>) -> Result<(), Rejection> {
     });
     for (view, copy) in views.into_iter().zip(padded) {
         let Some(copy) = copy else { continue };
-        pixel_pitch(view).ok_or(Rejection::Unsupported("odd channels with gaps between rows"))?;
+        view.pixel_pitch().ok_or(Rejection::Unsupported("odd channels with gaps between rows"))?;
         Rejection::at_most("the span of a tensor to pad", view.span(), NARROW_OFFSET / 2)?;
         Rejection::at_most("the size of a padded tensor", copy.elements(), 2 * NARROW_COORDINATE)?;
     }
@@ -103,19 +103,11 @@ fn widths(conv: &Conv) -> [u64; 2] {
     [if conv.op == Op::Forward { outputs } else { whole(outputs) }, whole(conv.group_inputs())]
 }
 
-/// The stride from one pixel or tap to the next, if that is the same across all their borders.
-fn pixel_pitch(view: &View) -> Option<u64> {
-    let mut axes = [4, 3, 2, 0].into_iter().filter(|&a| view.shape[a] > 1).peekable();
-    let pitch = axes.peek().map_or(0, |&a| view.strides[a]);
-    axes.try_fold(pitch, |next, a| (view.strides[a] == next).then(|| next * view.shape[a]))?;
-    Some(pitch)
-}
-
 impl Stack {
     /// A tensor and its number of matrices. A matrix of x or y is a pixel, with a row for each group.
     /// One of w is a group, if filters are added to the groups, and otherwise a tap.
     fn new(conv: &Conv, (view, source): &(View, Source), adds_filters: bool) -> (Self, u64) {
-        let (pitch, pixels) = (pixel_pitch(view).unwrap_or(0), view.pixels());
+        let (pitch, pixels) = (view.pixel_pitch().unwrap_or(0), view.pixels());
         let groups = if view.operand == conv.w.operand { 1 } else { conv.groups };
         let columns = view.shape[1] / groups;
         let (matrices, matrix_pitch, rows, row_pitch) = match adds_filters {

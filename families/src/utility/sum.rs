@@ -8,7 +8,7 @@ use tileconv_model::sums::Sum;
 use tileconv_model::{Architecture, DType, Rejection};
 
 use super::THREADS;
-use super::total::{Moments, Partials};
+use super::total::{Moments, Partials, Rows, StoredOutput};
 use crate::common::index::{Divisor, NARROW_OFFSET};
 use crate::common::rules::{CHUNK_BYTES, chunk};
 
@@ -124,7 +124,8 @@ impl SumPass {
         let part_items = items.div_ceil(parts).next_multiple_of(lanes).max(1);
         let parts = items.div_ceil(part_items);
         let rows = segments * parts;
-        let partials = Partials { offset: workspace.reserve::<Moments>(rows * channels), rows };
+        let offset = workspace.reserve::<Moments>(rows * channels);
+        let partials = Partials { offset, rows: Rows::packed(rows), stored: StoredOutput::NONE };
 
         let axis = |a: usize| axes.get(a).copied().unwrap_or(Axis::UNIT);
         let arguments = SumArguments {
@@ -154,7 +155,7 @@ impl SumPass {
 
     /// The launch; none if the tensor is empty.
     pub fn launch(&self) -> Result<Option<Launch>, Rejection> {
-        let blocks = self.partials.rows * self.arguments.blocks_across.value as u64;
+        let blocks = self.partials.rows.count * self.arguments.blocks_across.value as u64;
         (blocks > 0).then(|| Launch::new(&entry(), blocks, self.arguments)).transpose()
     }
 }

@@ -18,6 +18,11 @@ struct alignas(8) Moments {
   }
 };
 
+// The moments of two adjacent channels, which one word of 16-bit results adds to.
+struct alignas(kChunkBytes) PairMoments {
+  Moments channels[2];
+};
+
 // Adds each element of a chunk to moments of its own.
 template <class T, int kCount>
 TC_DEVICE void add_chunk(Moments (&moments)[kCount], const Pack<T, kCount>& chunk) {

@@ -5,6 +5,7 @@
 //   mbarriers  mbarrier_init, publish_mbarriers, mbarrier_arrive(_expect_tx), mbarrier_wait
 //   TMA        prefetch_tensor_map, tma_load_box, tma_load_im2col, box_read, fence_proxy_async
 //   wgmma      wgmma_fence, wgmma, wgmma_commit, wgmma_wait, wgmma_fence_operand
+//   memory     red_add
 // An mbarrier is 8 bytes of LDS. Its phase ends when all its arrivals have been made and all the
 // bytes that they announced have landed.
 #pragma once

@@ -253,4 +253,10 @@ inline void wgmma_wait() {
   collective(finish, &wave);
 }
 
+inline void red_add(void* to, const Pack<f32, 4>& values) {
+  const auto flushed = [](f32 value) { return __builtin_fabsf(value) < 0x1p-126f ? 0 : value; };
+  f32* const sums = static_cast<f32*>(to);
+  for (int i = 0; i < 4; ++i) sums[i] = flushed(flushed(sums[i]) + flushed(values.get(i)));
+}
+
 }  // namespace tileconv

@@ -94,4 +94,11 @@ TC_DEVICE void tma_load_im2col(int to, const TensorMap& map, int mbarrier, int a
 
 #undef TC_TMA_LOAD
 
+// Adds four values to those in global memory, without waiting. Subnormals are flushed to zero.
+TC_DEVICE void red_add(void* to, const Pack<f32, 4>& values) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(values.get(0)),
+               "f"(values.get(1)), "f"(values.get(2)), "f"(values.get(3))
+               : "memory");
+}
+
 }  // namespace tileconv

@@ -12,6 +12,7 @@
 #include "row_stream/convolver.hpp"
 #include "row_stream/drain.hpp"
 #include "row_stream/scalar.hpp"
+#include "row_stream/sums.hpp"
 
 namespace tileconv::row_stream {
 
@@ -60,17 +61,50 @@ struct Stream {
   }
 
   // Streams the rows, and stores them as they are after `finish(a slice's accumulators)`.
-  template <class Finish>
-  TC_DEVICE void run_early(Ring<Config> ring, Finish finish) {
+  // `watch(staging buffer, row)` sees each row before it is stored.
+  template <class Finish, class Watch>
+  TC_DEVICE void run_early(Ring<Config> ring, Finish finish, Watch watch) {
     const auto add = [](auto& slice, auto wave, int buffer) { slice.add_row(wave, buffer); };
     const auto stage = [&](auto& acc, auto wave, int to) {
       finish(acc);
       acc.stage_oldest(wave, Rounded{to});
     };
-    const auto store = [&](int from, int row) { drain.store(Rounded{from}, row); };
+    const auto store = [&](int from, int row) {
+      watch(from, row);
+      drain.store(Rounded{from}, row);
+    };
     const int staged = run_but_last(ring, add, stage, store);
     barrier();
     store(staged, rows - 1);
+  }
+
+  template <class Finish>
+  TC_DEVICE void run_early(Ring<Config> ring, Finish finish) {
+    run_early(ring, finish, [](int, int) {});
+  }
+
+  template <Activation kLast>
+  TC_DEVICE void finish_early(AccumulatorRing<Config>& acc) const {
+    acc.apply_affine();
+    activate<typename Config::T, kLast>(Activation(args.output.activation),
+                                        args.output.negative_slope,
+                                        [&](auto visit) { acc.for_each_result(visit); });
+  }
+
+  // Streams the rows through an epilogue that ends early, and sums the results.
+  TC_DEVICE void run_with_sums(Ring<Config> ring) {
+    StripSums<Config> sums(reread(args));
+    each_slice([&](auto& slice, auto wave) { slice.ring.take_affine(reread(args), wave); });
+    const auto finish = [&](auto& acc) {
+      if (!is_plain(args.output)) finish_early<kAllActivations>(acc);
+    };
+    run_early(ring, finish, [&](int from, int row) {
+      if (row < 0 || !drain.cursor.reaches(args.outputs, 0)) return;
+      sums.add_row(from);
+      const bool is_last = row == rows - 1 || !drain.cursor.reaches(args.outputs, 1);
+      if (args.sums_images && is_last) sums.store_images(afresh(args), first + row);
+    });
+    if (!args.sums_images) sums.store_channels(afresh(args));
   }
 
   // Streams the rows through the late epilogue. A step stores before it multiplies, while the ring
@@ -108,16 +142,16 @@ struct Stream {
     // Plain multiply-adds make a loop too long to have three times.
     constexpr bool kHasPlainLoop = !Config::kScalar;
     const Output& output = args.output;
+    if constexpr (Config::kSummedRun > 0) {
+      if (args.moments != nullptr && output.beta == 0) return run_with_sums(ring);
+    }
     if (kHasPlainLoop && is_plain(output)) return run_early(ring, [](auto&) {});
     each_slice([&](auto& slice, auto wave) { slice.ring.take_affine(reread(args), wave); });
     // In backward-data, only a transposed convolution or an alpha would have a use for that loop.
     constexpr bool kHasEarlyLoop = Config::kScalar || !Config::kBackwardData;
     if (!kHasEarlyLoop || !ends_early<kLast>(output)) return run_late(ring);
     run_early(ring, [&](auto& acc) {
-      if (!kHasPlainLoop && is_plain(output)) return;
-      acc.apply_affine();
-      activate<typename Config::T, kLast>(Activation(output.activation), output.negative_slope,
-                                          [&](auto visit) { acc.for_each_result(visit); });
+      if (kHasPlainLoop || !is_plain(output)) finish_early<kLast>(acc);
     });
   }
 };

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "stem/patches.hpp"
+#include "stem/sums.hpp"
 
 namespace tileconv::stem {
 
@@ -138,6 +139,23 @@ struct Widener {
     }
   }
 
+  // Adds the results, as they are stored, to the block's sums.
+  TC_DEVICE void add_to_sums() {
+    TC_UNROLL
+    for (int run = 0; run < kRuns; ++run) {
+      BlockSums<Config>{args}.template update<kRun>(
+          item_channel(run) - first_channel, [&](auto& moments) {
+            TC_UNROLL
+            for (int item = run; item < kItems; item += kRuns) {
+              f32 values[kRun];
+              TC_UNROLL
+              for (int i = 0; i < kRun; ++i) values[i] = value(item, i);
+              if (item_pixel(item) >= 0) add_chunk(moments, round_run<T, kRun>(values));
+            }
+          });
+    }
+  }
+
   // Stores through the late epilogue, at any alignment.
   TC_DEVICE void store_items_late() {
     constexpr int kAtOnce = kItems % 2 == 0 ? 2 : 1;
@@ -168,8 +186,10 @@ struct Widener {
     };
     constexpr Activation kLast = kEarlyUpTo<Config, kAllActivations>;
     const bool is_aligned = args.output_vector >= kRun;
-    if (is_aligned && activate_early<Config, kLast>(args.output, for_each)) return store_plain();
-    store_items_late();
+    if (!is_aligned || !activate_early<Config, kLast>(args.output, for_each))
+      return store_items_late();
+    store_plain();
+    if (BlockSums<Config>{args}.are_wanted()) add_to_sums();
   }
 
   // Asks L2 for what the epilogue will read at the pixel at `offset`.
@@ -198,6 +218,8 @@ TC_DEVICE void widen(const StemArguments& args) {
   Strip<Config> strip = {};
   strip.fetch(args, Box(args, first_box), thread_index());
   wave.load_weights();
+  const BlockSums<Config> sums{args};
+  if (sums.are_wanted()) sums.clear();
 
   TC_NO_UNROLL
   for (int number = first_box; number < args.boxes; number += args.blocks) {
@@ -214,6 +236,7 @@ TC_DEVICE void widen(const StemArguments& args) {
     wave.multiply_box(pixels);
     wave.store_box();
   }
+  if (sums.are_wanted()) sums.store(quotient(i32(block_x()), args.slices), wave.first_channel);
 }
 
 }  // namespace tileconv::stem

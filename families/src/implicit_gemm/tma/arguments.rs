@@ -1,6 +1,6 @@
 //! The parameter of `implicit_gemm::tma::convolve`.
 
-use tileconv_model::args::LateMap;
+use tileconv_model::args::{Late, LateMap, Pointer};
 
 use super::Plan;
 use super::rings::RingLayout;
@@ -34,11 +34,14 @@ kernel_struct! {
         round_items: Divisor,
         /// Tiles along n over all groups.
         columns: Divisor,
+        /// The partial sums of the output, or null, and the channels in a row of them.
+        moments: Late<Pointer>,
+        output_channels: i32,
     }
 }
 
 impl TmaArguments {
-    pub(super) fn new(plan: &Plan<'_>, output: Output) -> Self {
+    pub(super) fn new(plan: &Plan<'_>, output: Output, moments: Late<Pointer>) -> Self {
         let Plan { gather, rings, splits, blocks } = *plan;
         let (product, conv) = (gather.product, gather.product.conv);
         let channels = conv.streamed_widths()[0] as i32;
@@ -61,6 +64,8 @@ impl TmaArguments {
             phases: product.phases() as i32,
             round_items: Divisor::new(blocks * product.phases()),
             columns: Divisor::new(product.tiles_n * conv.groups),
+            moments,
+            output_channels: conv.output().shape[1] as i32,
         }
     }
 }

@@ -97,6 +97,12 @@ impl<'a> Geometry<'a> {
         self.tiles_at_once * self.instance.wave.volume()
     }
 
+    /// Whether the kernel has the code that sums its own results.
+    pub fn has_sums(&self) -> bool {
+        let Instance { op, dtype, epilogue, .. } = *self.instance;
+        op == Op::Forward && dtype != DType::Fp32 && epilogue.is_none() && !self.is_pointwise
+    }
+
     fn threads(&self) -> u32 {
         (GROUP_WAVES + self.consumer_waves()) * self.arch.wave_size
     }
@@ -137,6 +143,7 @@ impl<'a> Geometry<'a> {
         let mut all = common_constants(self.instance, self.mma, self.threads());
         all.extend(constants! {
             Index: Value::Type("i32".into()),
+            kAddsSums: self.has_sums(),
             kTilesAtOnce: self.tiles_at_once,
             kTradesRegisters: self.consumer_waves() > GROUP_WAVES,
             kProducerRegisters: PRODUCER_REGISTERS,

@@ -12,6 +12,8 @@ use self::arguments::TmaArguments;
 use self::gather::Gather;
 use self::rings::Rings;
 use crate::prelude::*;
+use crate::sums::{self, OwnSums};
+use crate::utility::total::Rows;
 use crate::utility::{pad, transpose};
 
 pub use self::coefficients::TmaCosts;
@@ -46,6 +48,22 @@ impl<'a> Plan<'a> {
         let rings = Rings::new(geometry, gather, keeps)?;
         let blocks = if rings.resident { even } else { items.min(units) };
         Some(Self { gather, rings, splits, blocks })
+    }
+
+    /// The plan whose blocks keep their columns and sum their own results, if there is one.
+    fn with_sums(self, geometry: &Geometry<'_>) -> Option<(Self, OwnSums)> {
+        let (product, Instance { tile, wave, .. }) = (&self.gather.product, geometry.instance);
+        let columns = product.tiles_n * product.conv.groups;
+        let blocks = self.blocks - self.blocks % columns;
+        if self.reduces() || blocks == 0 {
+            return None;
+        }
+        let rows = blocks / columns * u64::from(geometry.tiles_at_once * wave.m);
+        let additions = u64::from(tile.m / wave.m) + self.items().div_ceil(blocks);
+        Some((
+            Self { blocks, ..self },
+            OwnSums { rows: Rows::packed(rows), additions, has_redo: false },
+        ))
     }
 
     /// Tiles times splits.
@@ -96,13 +114,28 @@ impl Planner for Geometry<'_> {
         Some(self)
     }
 
+    fn adds_sums(&self, request: &Request<'_>) -> bool {
+        let (conv, units) = (request.conv, u64::from(request.arch.card.units));
+        // Blocks that keep their columns must not idle many units.
+        let columns = || pieces(conv.group_outputs(), self.instance.tile.n.into()) * conv.groups;
+        self.has_sums()
+            && sums::are_statistics(conv)
+            && conv.vector(&conv.y, conv.group_outputs()) == chunk(conv.dtype)
+            && 8 * (units % columns()) <= units
+    }
+
     fn launches(&self, request: &Request<'_>, split: Split) -> Result<Launches, Rejection> {
         let conv = request.conv;
         let gather = Gather::new(&Gather::plain(conv, self)?, self, split.arrangement == 1)?;
         let units = request.arch.card.units.into();
         let plan = Plan::new(self, &gather, split.parts, units).ok_or(LONG_HALO)?;
-        split_k::launches(conv, plan.reduces().then_some(plan.splits), true, |output| {
-            Launch::new(&self.main(), plan.blocks, TmaArguments::new(&plan, output))
+        let summing =
+            plan.with_sums(self).filter(|(_, own)| self.adds_sums(request) && own.fit(request));
+        let (plan, own) = summing.map_or((plan, None), |(plan, own)| (plan, Some(own)));
+        sums::launches(request, own, |moments| {
+            split_k::launches(conv, plan.reduces().then_some(plan.splits), true, |output| {
+                Launch::new(&self.main(), plan.blocks, TmaArguments::new(&plan, output, moments))
+            })
         })
     }
 }

@@ -167,6 +167,27 @@ struct Finisher : Storer<Config> {
     });
   }
 
+  // Comes before the block's first tile, which is this finisher's.
+  TC_DEVICE void clear_sums() const {
+    TC_NO_UNROLL
+    for (int index = 0; index < Base::kBoxes; ++index) {
+      const auto box = this->locate_box(index);
+      this->sums.clear(box.offset, box.count);
+    }
+  }
+
+  // Stores 16-bit results channels-last, and adds them to the wave's this->sums.
+  TC_DEVICE void store_and_sum() const {
+    PairMoments moments;
+    Base::for_each_box([&](int i, int index, auto box) {
+      if (i == 0) moments = {};
+      this->store_rounded(i, index, box);
+      this->sums.template add_rows<Base::kRoundedPitch>(moments, staging,
+                                                        row_offset(i * Mma::kM + lane / 2) >= 0);
+      if (i == kRows - 1) this->sums.flush(box.offset, box.count, moments);
+    });
+  }
+
   TC_DEVICE void store() const {
     if (is_split()) return this->store_partial_sums();
     if (has_affine(output)) apply_affine();
@@ -182,6 +203,9 @@ struct Finisher : Storer<Config> {
     const bool is_finished = Config::kBackwardWeight
                                  ? ends_early(output)
                                  : activate_early<Config, kLast>(output, for_each);
+    if constexpr (Config::kAddsSums) {
+      if (is_finished && this->sums.are_wanted()) return store_and_sum();
+    }
     if (is_finished) return this->store_plain();
     if constexpr (Base::kStoresPixelRuns) {
       if (args.gemm.pixel_vector >= Base::kPixelRun) return store_late_pixels();

@@ -23,6 +23,9 @@ TC_DEVICE void consume(const TmaArguments& args, int wave) {
   Consumer<Config> consumer(args, wave % kTileWaves<Config>);
   PingPong ping_pong{group};
   u32 tainted = 0;
+  if (WaveSums<Config>{args, wave}.are_wanted()) {
+    Finisher<Config>(args, Product<Config>(args.gemm, block_x()), consumer, wave).clear_sums();
+  }
   for_each_tile<Config>(args, group, Config::kTilesAtOnce, [&](const Product<Config>& product) {
     const Finisher<Config> finisher(args, product, consumer, wave);
     finisher.prefetch();

@@ -7,7 +7,7 @@
 #include "common/epilogue.hpp"
 #include "common/staging.hpp"
 #include "implicit_gemm/lines.hpp"
-#include "implicit_gemm/tma/consumer.hpp"
+#include "implicit_gemm/tma/sums.hpp"
 
 namespace tileconv::implicit_gemm::tma {
 
@@ -32,6 +32,7 @@ struct Storer {
   const Product<Config>& product;
   Consumer<Config>& consumer;
   const int staging;
+  const WaveSums<Config> sums;
   const u32 lane = lane_index();
 
   TC_DEVICE Storer(const TmaArguments& arguments, const Product<Config>& tile,
@@ -40,7 +41,8 @@ struct Storer {
         output(args.gemm.output),
         product(tile),
         consumer(owner),
-        staging(Config::kOffsetStaging + wave * Config::kStagingBytes) {}
+        staging(Config::kOffsetStaging + wave * Config::kStagingBytes),
+        sums{arguments, wave} {}
 
   TC_DEVICE i64& row_offset(int row) const {
     return lds_at<i64>(staging + Config::kOffsetRows + row * sizeof(i64));
@@ -104,8 +106,9 @@ struct Storer {
   }
 
   // Stores 16-bit results through LDS. They are rounded first, which halves their traffic there.
+  static constexpr int kRoundedPitch = kBoxPitch + kChunkBytes;
   TC_DEVICE void store_rounded(int i, int index, Box box) const {
-    constexpr int kPitch = kBoxPitch + kChunkBytes;
+    constexpr int kPitch = kRoundedPitch;
     for_each_pair(i, index, [&](int column, int half, f32 first, f32 second) {
       lds_at<u32>(staging + (lane / 4 + 8 * half) * kPitch + 2 * column) =
           pack_pair<T>(first, second);
