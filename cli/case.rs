@@ -9,6 +9,7 @@ use tileconv::{ProblemBuilder, ProblemError, Ranking, Split};
 
 use crate::driver::{Line, Spec};
 use crate::terms::Terms;
+use crate::types::Types;
 
 /// The options that extend every problem of a command line. They print as they are typed.
 #[derive(Clone, Copy, Debug, PartialEq, clap::Args)]
@@ -25,6 +26,9 @@ pub struct Extras {
     /// Allow TF32 in fp32 problems
     #[arg(long)]
     pub tf32: bool,
+    /// The types of single tensors.
+    #[command(flatten)]
+    pub types: Types,
     /// The terms of the standard epilogue.
     #[command(flatten)]
     pub terms: Terms,
@@ -49,6 +53,7 @@ impl Default for Extras {
             alpha: 1.0,
             beta: 0.0,
             tf32: false,
+            types: Types::default(),
             terms: Terms::default(),
             epilogue: None,
             workspace_limit: None,
@@ -59,7 +64,7 @@ impl Default for Extras {
 
 impl fmt::Display for Extras {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { alpha, beta, tf32, terms, epilogue, workspace_limit, misalign } = *self;
+        let Self { alpha, beta, tf32, types, terms, epilogue, workspace_limit, misalign } = *self;
         let options = [
             (alpha != 1.0).then(|| format!("--alpha {alpha}")),
             (beta != 0.0).then(|| format!("--beta {beta}")),
@@ -69,7 +74,7 @@ impl fmt::Display for Extras {
             misalign.then(|| "--misalign".to_owned()),
         ];
         let (before, after) = options.split_at(3);
-        let all = [before, &terms.options(), after].concat();
+        let all = [before, &types.options(), &terms.options(), after].concat();
         all.iter().flatten().try_for_each(|option| write!(f, "{option} "))
     }
 }
@@ -99,7 +104,7 @@ impl Case {
         }
         extras.tf32 = spec.math.map_or(extras.tf32, |math| math == Math::Tf32);
         let math = if extras.tf32 { Math::Tf32 } else { Math::Exact };
-        let builder = extras.terms.add_to(spec.builder()?.math(math));
+        let builder = extras.terms.add_to(extras.types.add_to(spec.builder()?).math(math));
         let builder = extras.epilogue.into_iter().fold(builder, ProblemBuilder::epilogue);
         let spec = Spec { ops: vec![op], bias: false, math: None, ..spec.clone() };
         Ok(Self { spec, extras, problem: builder.build(op)?, split: None })

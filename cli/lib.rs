@@ -9,5 +9,6 @@ mod output;
 mod tensor_file;
 pub mod terms;
 pub mod timing;
+pub mod types;
 
 pub use commands::run;

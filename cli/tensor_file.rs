@@ -20,6 +20,12 @@ fn stored_type(dtype: DType) -> Dtype {
         DType::Fp16 => Dtype::F16,
         DType::Bf16 => Dtype::BF16,
         DType::Fp32 => Dtype::F32,
+        DType::Int8 => Dtype::I8,
+        DType::Int32 => Dtype::I32,
+        DType::Fp8 => Dtype::F8_E4M3,
+        DType::Bf8 => Dtype::F8_E5M2,
+        DType::Fp8Fnuz => Dtype::F8_E4M3FNUZ,
+        DType::Bf8Fnuz => Dtype::F8_E5M2FNUZ,
     }
 }
 

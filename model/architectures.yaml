@@ -1,7 +1,7 @@
 # Every architecture that tileconv builds for. docs/guide/architectures.md describes the keys.
 #
 # `card` and each instruction's `rate` only rank instances. The sm_90a figures are measured on an
-# H100 SXM; the others follow the makers' peak figures for the card named beside them.
+# H100 SXM, except for int8. The others follow the makers' peak figures for the card beside them.
 version: 1
 architectures:
   - name: gfx90a
@@ -18,6 +18,7 @@ architectures:
       - { wrapper: Mfma32x32x8, shape: [32, 32, 8], dtypes: [fp16, bf16], rate: 512 }
       - { wrapper: Mfma16x16x16, shape: [16, 16, 16], dtypes: [fp16, bf16], rate: 512 }
       - { wrapper: Mfma16x16x4, shape: [16, 16, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: MfmaInt16x16x16, shape: [16, 16, 16], dtypes: [int8], rate: 512 }
     pipelines: &through_registers
       basic: [intrawave, interwave]
       mem: [intrawave, interwave]
@@ -40,6 +41,7 @@ architectures:
       - { wrapper: Mfma16x16x16, shape: [16, 16, 16], dtypes: [fp16, bf16], rate: 1024 }
       - { wrapper: Mfma16x16x8, shape: [16, 16, 8], dtypes: [fp32], math: tf32, rate: 512 }
       - { wrapper: Mfma16x16x4, shape: [16, 16, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: MfmaInt16x16x32, shape: [16, 16, 32], dtypes: [int8], rate: 2048 }
     pipelines: *through_registers
     default_pipeline: compv4
     default_scheduler: intrawave
@@ -59,6 +61,7 @@ architectures:
       - { wrapper: Mfma16x16x32, shape: [16, 16, 32], dtypes: [fp16, bf16], rate: 2048 }
       - { wrapper: Mfma16x16x16, shape: [16, 16, 16], dtypes: [fp16, bf16], rate: 1024 }
       - { wrapper: Mfma16x16x4, shape: [16, 16, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: MfmaInt16x16x32, shape: [16, 16, 32], dtypes: [int8], rate: 2048 }
     pipelines: &with_async
       basic: [intrawave, interwave]
       mem: [intrawave, interwave]
@@ -82,6 +85,7 @@ architectures:
     instructions:
       - { wrapper: WmmaRdna3, shape: [16, 16, 16], dtypes: [fp16, bf16], rate: 512 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: WmmaIntRdna3, shape: [16, 16, 16], dtypes: [int8], rate: 512 }
     pipelines: *through_registers
     default_pipeline: compv4
     default_scheduler: intrawave
@@ -99,6 +103,7 @@ architectures:
     instructions:
       - { wrapper: WmmaRdna4, shape: [16, 16, 16], dtypes: [fp16, bf16], rate: 1024 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: WmmaIntRdna4, shape: [16, 16, 16], dtypes: [int8], rate: 2048 }
 
   - <<: *rdna4
     name: gfx1201
@@ -116,6 +121,7 @@ architectures:
     instructions:
       - { wrapper: Fma8x4x8, shape: [8, 4, 8], dtypes: [fp16, bf16], rate: 128 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: Fma8x4x16, shape: [8, 4, 16], dtypes: [int8], rate: 128 }
 
   - <<: *portable
     name: gfx906
@@ -126,6 +132,7 @@ architectures:
     instructions:
       - { wrapper: Fma8x8x8, shape: [8, 8, 8], dtypes: [fp16, bf16], rate: 64 }
       - { wrapper: Fma8x8x4, shape: [8, 8, 4], dtypes: [fp32], rate: 64 }
+      - { wrapper: Fma8x8x16, shape: [8, 8, 16], dtypes: [int8], rate: 64 }
 
   - &ampere
     name: sm_80
@@ -142,6 +149,7 @@ architectures:
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 512 }
       - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 64 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 64 }
+      - { wrapper: Mma16x8x32, shape: [16, 8, 32], dtypes: [int8], rate: 2048 }
     pipelines: *with_async
     default_pipeline: compv4
     default_scheduler: intrawave
@@ -158,6 +166,7 @@ architectures:
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 128 }
       - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 128 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: Mma16x8x32, shape: [16, 8, 32], dtypes: [int8], rate: 1024 }
 
   - <<: *consumer
     name: sm_89
@@ -181,6 +190,7 @@ architectures:
       - { wrapper: Mma16x8x8, shape: [16, 8, 8], dtypes: [fp32], math: tf32, rate: 650 }
       - { wrapper: Fma16x32x4, shape: [16, 32, 4], dtypes: [fp32], rate: 128 }
       - { wrapper: Fma8x4x4, shape: [8, 4, 4], dtypes: [fp32], rate: 128 }
+      - { wrapper: Mma16x8x32, shape: [16, 8, 32], dtypes: [int8], rate: 2600 }
     pipelines:
       <<: *with_async
       tma: [intrawave, interwave]

@@ -148,6 +148,8 @@ typedef struct tileconv_problem {
   tileconv_activation activation_derivative;
   // Nonzero to add the tensor `"residual"` last, and not before the activation or its derivative.
   uint32_t residual_after;
+  // The value of an int8 x that stands for zero, from -128 to 127. Padding counts as that zero.
+  int64_t zero_point;
 } tileconv_problem;
 
 // The caller's limits on a plan.
@@ -256,6 +258,24 @@ typedef struct tileconv_tune_options {
 
 // IEEE binary32.
 #define TILECONV_DTYPE_FP32 3
+
+// A signed 8-bit integer.
+#define TILECONV_DTYPE_INT8 4
+
+// A signed 32-bit integer, which only an output can be.
+#define TILECONV_DTYPE_INT32 5
+
+// OCP's E4M3.
+#define TILECONV_DTYPE_FP8 6
+
+// OCP's E5M2.
+#define TILECONV_DTYPE_BF8 7
+
+// gfx942's E4M3.
+#define TILECONV_DTYPE_FP8_FNUZ 8
+
+// gfx942's E5M2.
+#define TILECONV_DTYPE_BF8_FNUZ 9
 
 // Packed and channels-first, as a contiguous PyTorch tensor is, in any number of dimensions.
 #define TILECONV_LAYOUT_NCHW 1

@@ -109,6 +109,9 @@ impl Description<'_> {
                 activation_derivative,
                 Op::BwdData,
             )?);
+        let zero_point = self.fields.zero_point;
+        let outside = |_| invalid(format_args!("`zero_point` is {zero_point}; use -128 to 127"));
+        builder = builder.zero_point(zero_point.try_into().map_err(outside)?);
         if let Some(slope) = self.negative_slope {
             builder = builder.negative_slope(slope);
         }
@@ -150,7 +153,9 @@ fn check(tensor: &Tensor<'_>, problem: &Problem, builder: &ProblemBuilder) -> Re
     let OperandInfo { shape, dtype: needed, .. } = problem.operand(operand);
     if dtype != needed {
         let message = match (operand, needed == problem.dtype()) {
-            (_, true) => format!("{operand} is {dtype}, but x is {needed}; use one type"),
+            (_, true) if !needed.is_byte() => {
+                format!("{operand} is {dtype}, but x is {needed}; use one type")
+            }
             (Operand::Declared(_), _) => {
                 format!("{operand} is {dtype}, but its epilogue declares it as {needed}")
             }

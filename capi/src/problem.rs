@@ -84,6 +84,8 @@ pub struct tileconv_problem {
     pub activation_derivative: tileconv_activation,
     /// Nonzero to add the tensor `"residual"` last, and not before the activation or its derivative.
     pub residual_after: u32,
+    /// The value of an int8 x that stands for zero, from -128 to 127. Padding counts as that zero.
+    pub zero_point: i64,
 }
 
 // SAFETY: the struct starts with its size, and holds only numbers and pointers that may be null.

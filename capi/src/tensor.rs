@@ -15,6 +15,18 @@ pub const TILECONV_DTYPE_FP16: tileconv_dtype = 1;
 pub const TILECONV_DTYPE_BF16: tileconv_dtype = 2;
 /// IEEE binary32.
 pub const TILECONV_DTYPE_FP32: tileconv_dtype = 3;
+/// A signed 8-bit integer.
+pub const TILECONV_DTYPE_INT8: tileconv_dtype = 4;
+/// A signed 32-bit integer, which only an output can be.
+pub const TILECONV_DTYPE_INT32: tileconv_dtype = 5;
+/// OCP's E4M3.
+pub const TILECONV_DTYPE_FP8: tileconv_dtype = 6;
+/// OCP's E5M2.
+pub const TILECONV_DTYPE_BF8: tileconv_dtype = 7;
+/// gfx942's E4M3.
+pub const TILECONV_DTYPE_FP8_FNUZ: tileconv_dtype = 8;
+/// gfx942's E5M2.
+pub const TILECONV_DTYPE_BF8_FNUZ: tileconv_dtype = 9;
 
 /// A short way to give a tensor's strides: one of `TILECONV_LAYOUT_*`.
 pub type tileconv_layout = u32;
@@ -116,6 +128,12 @@ impl<'a> Tensor<'a> {
             (TILECONV_DTYPE_FP16, DType::Fp16),
             (TILECONV_DTYPE_BF16, DType::Bf16),
             (TILECONV_DTYPE_FP32, DType::Fp32),
+            (TILECONV_DTYPE_INT8, DType::Int8),
+            (TILECONV_DTYPE_INT32, DType::Int32),
+            (TILECONV_DTYPE_FP8, DType::Fp8),
+            (TILECONV_DTYPE_BF8, DType::Bf8),
+            (TILECONV_DTYPE_FP8_FNUZ, DType::Fp8Fnuz),
+            (TILECONV_DTYPE_BF8_FNUZ, DType::Bf8Fnuz),
         ];
         let dtype = constant("dtype", tensor.dtype, &dtypes)?;
         Ok(Self { operand, dtype, extents, strides, layout })

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use tileconv_model::conv::{Conv, View};
 use tileconv_model::problem::{OperandInfo, ShapeKind};
-use tileconv_model::{DType, DeclaredOperand, Op, Operand, Problem};
+use tileconv_model::{DeclaredOperand, Op, Operand, Problem};
 
-use crate::element::{least_normal, round};
+use crate::element::{self, decode, encode, least_normal, round};
 use crate::tensor::{Index, Tensor, index_at, offset};
 
 const NON_FINITE: [f32; 3] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
@@ -35,12 +35,14 @@ pub enum Data {
     /// Small integers with a few NaNs and infinities in w, and a zero and perhaps an infinity in
     /// x or dy.
     NonFiniteWeights,
+    /// Positive factors, near the largest if they have 8 bits. Sums pass 2^24, and outputs saturate.
+    Large,
 }
 
 impl Data {
     /// Whether the finite values are small integers.
     pub fn is_exact(self) -> bool {
-        !matches!(self, Self::Random | Self::Subnormal)
+        !matches!(self, Self::Random | Self::Subnormal | Self::Large)
     }
 }
 
@@ -50,9 +52,7 @@ pub fn draw(problem: &Problem, operand: Operand, data: Data, seed: u64) -> Tenso
     let mut rng = Rng::with_seed(seed.wrapping_mul(8) + operand.index() as u64);
     let factor = Factor::of(conv, operand, seed);
     // Few enough terms leave room for a second magnitude in bf16's 8 bits.
-    let largest = match dtype {
-        DType::Fp16 | DType::Bf16 | DType::Fp32 => 1 + u8::from(conv.terms() <= 256),
-    };
+    let largest = 1 + u8::from(conv.terms() <= 256);
     // The argument of a derivative reaches past the corners of ReLU6 and hardswish.
     let reach = if operand == Operand::PreActivation { 7 } else { 1 };
     let largest = largest.max(reach);
@@ -61,14 +61,18 @@ pub fn draw(problem: &Problem, operand: Operand, data: Data, seed: u64) -> Tenso
         Some(Factor { is_chosen: true, .. }) => tiny,
         // In fp16 the other factor's scale is 32 or 4096, which take different paths on gfx90a.
         Some(_) => (if seed & 2 == 0 { 1.0 / 256.0 } else { 0.5 }) / tiny,
+        None if dtype.is_integer() => 128.0,
         None => reach.into(),
     };
+    let is_large = data == Data::Large && factor.is_some();
+    let top = if dtype.is_byte() { element::largest(dtype) } else { 1.0 };
     let mut tensor = fill(problem.view(operand), || {
-        let magnitude = match data.is_exact() {
-            true => f32::from(rng.u8(1..=largest)),
-            false => round(dtype, scale * rng.f32()),
+        let value = match data.is_exact() {
+            true => f32::from(rng.u8(1..=largest)).copysign(f32::from(rng.i8(..))),
+            false if is_large => top * (1.0 - rng.f32() / 4.0),
+            false => (scale * rng.f32()).copysign(f32::from(rng.i8(..))),
         };
-        magnitude.copysign(f32::from(rng.i8(..)))
+        round(dtype, value) as f32
     });
 
     if tensor.view.elements() > 0 {
@@ -82,6 +86,10 @@ pub fn draw(problem: &Problem, operand: Operand, data: Data, seed: u64) -> Tenso
             Some(factor) => spoiler.spoil(data, factor, conv.terms()),
             None => {}
         }
+    }
+    // Not every type has infinities, or NaN.
+    for value in tensor.block.iter_mut().filter(|value| !value.is_finite()) {
+        *value = decode(dtype, &encode(dtype, &[*value]));
     }
     tensor
 }

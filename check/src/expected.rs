@@ -9,11 +9,11 @@ use tileconv_model::conv::View;
 use tileconv_model::sums::Summand;
 use tileconv_model::{Architecture, DType, Op, Operand, Problem};
 
-use crate::element::decode;
+use crate::element::decode_exactly;
 use crate::inputs::Inputs;
 use crate::sums::summands;
 use crate::tensor::{Index, index_at, offset};
-use crate::tolerance::{Accepted, Tolerance};
+use crate::tolerance::{Accepted, Tolerance, printed};
 
 /// The work, in multiply-adds, that the reference may spend on one problem.
 const BUDGET: u64 = 1 << 27;
@@ -51,7 +51,7 @@ pub struct Mismatch {
     written: Operand,
     checked: usize,
     wrong: usize,
-    first: Vec<(Vec<u64>, f32, Accepted)>,
+    first: Vec<(Vec<u64>, f64, Accepted)>,
 }
 
 impl fmt::Display for Mismatch {
@@ -61,7 +61,7 @@ impl fmt::Display for Mismatch {
             write!(f, " in {}", self.written)?;
         }
         self.first.iter().try_for_each(|(index, result, accepted)| {
-            write!(f, "; {index:?} is {result}, not {accepted}")
+            write!(f, "; {index:?} is {}, not {accepted}", printed(*result))
         })
     }
 }
@@ -118,7 +118,7 @@ impl Expected {
         for (run, bytes) in self.clusters().zip(windows) {
             for Output { index, offset, accepted } in run {
                 let start = (offset - run[0].offset) as usize * dtype.bytes() as usize;
-                let result = decode(dtype, &bytes[start..]);
+                let result = decode_exactly(dtype, &bytes[start..]);
                 if !accepted.contains(result) {
                     mismatch.wrong += 1;
                     if mismatch.first.len() < REPORTED {

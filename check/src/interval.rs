@@ -51,7 +51,7 @@ impl Interval {
 
     /// The values after they are rounded to `dtype`.
     pub fn rounded(self, dtype: DType) -> Self {
-        let [low, high] = [self.low, self.high].map(|end| round(dtype, end as f32).into());
+        let [low, high] = [self.low, self.high].map(|end| round(dtype, end as f32));
         Self { low, high, ..self }
     }
 

@@ -29,21 +29,24 @@ pub struct Sum {
     pub underflows: u64,
     /// The least magnitude that a factor other than zero counts with.
     least_factor: f32,
+    /// The value of the first factor that stands for zero.
+    zero_point: f32,
 }
 
 impl Sum {
     fn empty(conv: &Conv) -> Self {
         let least_factor = match (conv.dtype, conv.math) {
             (DType::Fp32, Math::Exact) => 0.0,
-            (DType::Fp16 | DType::Bf16 | DType::Fp32, _) => least_normal(conv.dtype),
+            (dtype, _) => least_normal(dtype.multiplied()),
         };
-        Self { least_factor, ..Self::default() }
+        Self { least_factor, zero_point: conv.zero_point.into(), ..Self::default() }
     }
 
     #[inline(always)]
     fn add(&mut self, count: u64, a: impl Iterator<Item = f32>, b: impl Iterator<Item = f32>) {
         let floored = |factor: f32| f64::from(factor.abs().max(self.least_factor));
         for (a, b) in a.zip(b).take(count as usize) {
+            let a = a - self.zero_point;
             let product = f64::from(a) * f64::from(b);
             let magnitude = if product == 0.0 { 0.0 } else { floored(a) * floored(b) };
             self.value += product;

@@ -8,7 +8,7 @@
 use std::fmt;
 
 use tileconv_model::sums::{self, Summand};
-use tileconv_model::{Architecture, DeclaredEpilogue, Math, Operand};
+use tileconv_model::{Architecture, DType, DeclaredEpilogue, Math, Operand};
 
 use crate::inputs::{Inputs, Scalars};
 use crate::interval::{FP32_STEP, Interval, UNDERFLOW, evaluate};
@@ -32,23 +32,32 @@ const MOST_INTEGER_ERROR: f64 = 1.0 / 256.0;
 /// perhaps NaN.
 #[derive(Clone, Copy, Debug)]
 pub struct Accepted {
-    low: f32,
-    high: f32,
+    low: f64,
+    high: f64,
     nan: bool,
+    /// Whether the output is an integer, in which NaN is stored as 0.
+    is_integer: bool,
 }
 
 impl Accepted {
     /// Whether `result` passes.
-    pub fn contains(self, result: f32) -> bool {
-        if result.is_nan() { self.nan } else { (self.low..=self.high).contains(&result) }
+    pub fn contains(self, result: f64) -> bool {
+        let is_nan = result.is_nan() || self.is_integer && result == 0.0;
+        self.nan && is_nan || (self.low..=self.high).contains(&result)
     }
+}
+
+/// An element in as few digits as its type needs. Only an int32 may have more than fp32 holds.
+pub(crate) fn printed(value: f64) -> String {
+    let is_whole = value.fract() == 0.0 && value.abs() <= -f64::from(i32::MIN);
+    if is_whole { value.to_string() } else { (value as f32).to_string() }
 }
 
 impl fmt::Display for Accepted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.low)?;
+        write!(f, "{}", printed(self.low))?;
         if self.low < self.high {
-            write!(f, " to {}", self.high)?;
+            write!(f, " to {}", printed(self.high))?;
         }
         if self.nan && !self.low.is_nan() {
             write!(f, " or NaN")?;
@@ -81,12 +90,23 @@ impl<'a> Tolerance<'a> {
     /// Evaluates the reference at `index` of a `written` operand.
     pub fn accepted(&self, written: Operand, index: Index) -> Accepted {
         let problem = &self.inputs.problem;
-        let values = match problem.conv().sum(written) {
-            Some(sum) => self.total(sum, index),
-            None => self.unrounded(written, index),
+        let dtype = problem.operand(written).dtype;
+        let Interval { low, high, nan } = match problem.conv().sum(written) {
+            Some(sum) => self.total(sum, index).rounded(dtype),
+            None if self.stores_whole_sums() => {
+                let sum = convolve(self.inputs, index).value;
+                Interval { low: sum, high: sum, nan: false }
+            }
+            None => self.unrounded(written, index).rounded(dtype),
         };
-        let Interval { low, high, nan } = values.rounded(problem.operand(written).dtype);
-        Accepted { low: low as f32, high: high as f32, nan }
+        Accepted { low, high, nan, is_integer: dtype.is_integer() }
+    }
+
+    /// Whether the sums of int8 reach the output as they are, and never pass through fp32.
+    fn stores_whole_sums(&self) -> bool {
+        let conv = self.inputs.problem.conv();
+        (conv.dtype, conv.output_dtype) == (DType::Int8, DType::Int32)
+            && (conv.epilogue, self.inputs.scalars) == Default::default()
     }
 
     /// What `sum` may add up to at `index`.
@@ -157,6 +177,10 @@ impl<'a> Tolerance<'a> {
     /// How far an fp32 sum of the products, in any order, may lie from the true one.
     fn summation_error(&self, sum: Sum) -> f64 {
         let conv = self.inputs.problem.conv();
+        if conv.dtype == DType::Int8 {
+            // The sum is exact, and is rounded once on its way into the epilogue.
+            return (f64::from(sum.value as f32) - sum.value).abs();
+        }
         let terms = conv.terms() as f64;
         let product = if conv.math == Math::Tf32 { TF32_PRODUCT } else { 0.0 };
         let worst_case = sum.magnitudes * (product + (terms + 1.0) * FP32_STEP);

@@ -158,7 +158,7 @@ fn describe(Case { spec, extras, problem, .. }: &Case) -> Value {
     let x = problem.view(Operand::X);
     json!({
         "command": spec.to_string(),
-        "dtype": spec.dtype,
+        "dtype": problem.dtype(),
         "tf32": extras.tf32,
         "x": problem.shape(Operand::X),
         "w": problem.shape(Operand::W),

@@ -2,13 +2,15 @@
 
 use strum::VariantArray;
 use tileconv::check::Data;
-use tileconv::{Activation, Layout, Math, Op, Operand};
+use tileconv::{Activation, DType, Layout, Math, Op, Operand};
+use tileconv_model::TensorType;
 
 use super::scenario::{Feature, Reading};
 use super::shapes::{Channels, Draw};
 use crate::case::{Case, Extras};
 use crate::driver::{Placement, Spec};
 use crate::terms::Terms;
+use crate::types::Types;
 
 const TENSORS: [Operand; 3] = [Operand::X, Operand::W, Operand::Y];
 
@@ -18,7 +20,7 @@ impl Draw<'_> {
         let Channels { groups, inputs, outputs } = self.channels(reading);
         let (batch, axes) = self.space(reading);
         let mut spec = Spec {
-            dtype: self.instance.dtype,
+            dtype: self.instance.dtype.class(),
             ops: vec![self.instance.op],
             batch,
             in_channels: groups * inputs,
@@ -35,7 +37,13 @@ impl Draw<'_> {
         let is_activated = self.has(Feature::Clamp)
             || self.has(Feature::Sums)
             || self.has(Feature::Epilogue) && self.rng.bool();
-        if self.has(Feature::Transposed) || is_activated && self.instance.op == Op::BwdData {
+        let is_transposed = match self.instance.dtype.is_byte() {
+            true => self.instance.op == Op::BwdData,
+            false => {
+                self.has(Feature::Transposed) || is_activated && self.instance.op == Op::BwdData
+            }
+        };
+        if is_transposed {
             transpose(&mut spec);
         }
         let op = spec.ops[0];
@@ -82,11 +90,43 @@ impl Draw<'_> {
         if extras.epilogue.is_none() {
             self.draw_standard_epilogue(op, &mut extras);
         }
+        if self.instance.dtype.is_byte() {
+            self.draw_types(&mut extras);
+        }
         if self.has(Feature::NoWorkspace) {
             extras.workspace_limit = Some(0);
         }
         extras.misalign = self.has(Feature::Misaligned);
         extras
+    }
+
+    /// The types of an 8-bit problem, its zero point, and an alpha that suits them.
+    fn draw_types(&mut self, extras: &mut Extras) {
+        let (shared, data) = (self.instance.dtype, self.scenario.data);
+        let inputs = Vec::from_iter(
+            DType::VARIANTS.iter().copied().filter(|each| each.class() == shared.class()),
+        );
+        // A wide output hides no wrong term behind its rounding.
+        let is_wide =
+            self.scenario.features.is_empty() && data != Data::Random || self.rng.u8(..3) == 0;
+        let wide = [if shared.is_integer() { DType::Int32 } else { DType::Fp32 }];
+        let offered = [&inputs[..], &inputs[..], if is_wide { &wide } else { DType::VARIANTS }];
+        let [dtype_in, dtype_wei, dtype_out] = std::array::from_fn(|i| {
+            Some(match self.instance.dtypes[i] {
+                TensorType::Any => self.pick(offered[i]),
+                stated => stated.or(shared),
+            })
+        });
+        let zero_point = match shared {
+            DType::Int8 if data.is_exact() => self.pick(&[0, 0, 3, -3]),
+            DType::Int8 => self.pick(&[0, 5, i8::MIN, i8::MAX]),
+            _ => 0,
+        };
+        extras.types = Types { dtype_in, dtype_wei, dtype_out, zero_point };
+        // Random int8 factors would saturate every narrow output.
+        if shared.is_integer() && data == Data::Random {
+            extras.alpha /= 4096.0;
+        }
     }
 
     fn draw_standard_epilogue(&mut self, op: Op, extras: &mut Extras) {

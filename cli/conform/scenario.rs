@@ -151,23 +151,31 @@ impl Scenario {
             (&[], Data::NonFiniteWeights),
             (&[Scale, Clamp], Data::NonFiniteWeights),
             (&[Stride, Bilinear, Epilogue], Data::NonFiniteWeights),
+            (&[], Data::Large),
+            (&[LongReduction], Data::Large),
+            (&[Scale, Clamp], Data::Large),
         ];
         let all = exact.chain(others).map(|(features, data)| Self { fit: None, features, data });
         all.filter(|scenario| scenario.concerns(instance))
     }
 
     fn concerns(self, instance: &Instance) -> bool {
+        let is_byte = instance.dtype.is_byte();
         match self.data {
+            _ if is_byte && self.features.contains(&Feature::Sums) => false,
+            Data::Large => is_byte,
+            data if instance.dtype.is_integer()
+                && !matches!(data, Data::Integers | Data::Random) =>
+            {
+                false
+            }
             _ if self.features == [Feature::Widened] => {
                 instance.op == Op::BwdWeight && instance.dtype != DType::Fp32
             }
             _ if self.features.contains(&Feature::Sums) && instance.epilogue.is_some() => false,
             Data::NonFiniteWeights => instance.op != Op::BwdWeight,
             // Matrix units may flush the subnormals of bf16 and TF32, which are below 1.2e-38.
-            Data::Subnormal => match instance.dtype {
-                DType::Fp16 | DType::Fp32 => instance.math == Math::Exact,
-                DType::Bf16 => false,
-            },
+            Data::Subnormal => instance.dtype != DType::Bf16 && instance.math == Math::Exact,
             _ => true,
         }
     }

@@ -36,7 +36,8 @@ impl<'a> Draw<'a> {
         if scenario.fit.is_none() {
             features.extend(Feature::VARIANTS.iter().filter(|f| f.mixes() && rng.u8(..8) == 0));
         }
-        let granule = [1, 1, 1, 2, 4, 8][rng.usize(..6)];
+        let widest = if instance.dtype.is_byte() { 16 } else { 8 };
+        let granule = [1, 1, 1, 2, 4, widest][rng.usize(..6)];
         Self { instance, scenario, rng, features, granule }
     }
 

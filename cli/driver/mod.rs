@@ -20,11 +20,18 @@ use tileconv::{DType, Layout, Math, Op, Operand, Problem, ProblemError};
 use tileconv_model::text::joined;
 
 /// The command word of each element type.
-const COMMANDS: [(&str, DType); 3] =
-    [("conv", DType::Fp32), ("convfp16", DType::Fp16), ("convbfp16", DType::Bf16)];
+const COMMANDS: [(&str, DType); 6] = [
+    ("conv", DType::Fp32),
+    ("convfp16", DType::Fp16),
+    ("convbfp16", DType::Bf16),
+    ("convint8", DType::Int8),
+    ("convfp8", DType::Fp8),
+    ("convbfp8", DType::Bf8),
+];
 
 /// The remedy for text that is no problem.
-pub const HOW_ONE_STARTS: &str = "a problem starts with conv (fp32), convfp16 or convbfp16";
+pub const HOW_ONE_STARTS: &str =
+    "a problem starts with conv (fp32), convfp16, convbfp16, convint8, convfp8 or convbfp8";
 
 /// The bit of each direction in `-F`.
 const DIRECTIONS: [(u8, Op); 3] = [(1, Op::Forward), (2, Op::BwdData), (4, Op::BwdWeight)];
@@ -69,7 +76,7 @@ pub enum Placement {
 /// What a command says. It prints as a command that says the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
-    /// The element type.
+    /// The element type. As in MIOpenDriver, int8 gives int32.
     pub dtype: DType,
     /// The directions asked for.
     pub ops: Vec<Op>,
@@ -113,6 +120,7 @@ impl Spec {
         let x_shape = [&[self.batch, self.in_channels], &*self.along(|a| a.extent)].concat();
         let w_shape = [&w_channels, &*self.along(|a| a.filter)].concat();
         let builder = Problem::builder(self.dtype, &x_shape, &w_shape)
+            .dtype_out(if self.dtype == DType::Int8 { DType::Int32 } else { self.dtype })
             .groups(self.groups)
             .stride(&self.along(|a| a.stride))
             .dilation(&self.along(|a| a.dilation))

@@ -7,7 +7,8 @@ use zerocopy::IntoBytes;
 
 use crate::{Buffer, DType, Device, Result, bf16, f16};
 
-/// A type that tensors are made of: [`struct@f16`], [`bf16`] or `f32`.
+/// A type that tensors are made of: [`struct@f16`], [`bf16`], `f32`, `i8` or `i32`. The 8-bit
+/// floats go in a plain [`Buffer`].
 ///
 /// ```
 /// use tileconv::{DType, Element, bf16};
@@ -35,7 +36,7 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(f16 => Fp16, bf16 => Bf16, f32 => Fp32);
+elements!(f16 => Fp16, bf16 => Bf16, f32 => Fp32, i8 => Int8, i32 => Int32);
 
 /// Values of one type on a device. It goes wherever a [`Buffer`] does, and a problem of another
 /// element type refuses it. Clones share the memory.

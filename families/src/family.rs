@@ -4,9 +4,10 @@
 use std::fmt::Debug;
 
 use tileconv_model::kernel::Kernel;
+use tileconv_model::rejection::{Field, require};
 use tileconv_model::schedule::Launches;
 use tileconv_model::{
-    Architecture, DType, Illegal, Instance, Math, Pipeline, Rejection, Split, Triple,
+    Architecture, DType, Family, Illegal, Instance, Math, Pipeline, Rejection, Split, Triple,
 };
 
 use crate::cost::{Breakdown, Coefficients, InstanceConstants, Scale, Section};
@@ -45,6 +46,11 @@ pub trait Rules: Sync {
         &[]
     }
 
+    /// Whether the family has kernels for 8-bit inputs.
+    fn takes_bytes(&self) -> bool {
+        false
+    }
+
     /// What wildcards stand for on `arch`.
     fn wildcards(&self, arch: &Architecture, dtype: DType, math: Math) -> Wildcards;
 
@@ -61,6 +67,23 @@ pub trait Rules: Sync {
     fn isa_constants(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
     }
+}
+
+/// The planner that `rules` give `instance`, once it has passed the rules of all families.
+pub(crate) fn checked_planner<'a>(
+    rules: &dyn Rules,
+    instance: &'a Instance,
+    arch: &'a Architecture,
+) -> Verdict<'a> {
+    let Instance { family, dtype, .. } = *instance;
+    instance.check_ranges()?;
+    require!(
+        !dtype.is_byte() || rules.takes_bytes(),
+        "dtype"[Field::Family, Field::Dtype],
+        "{family} has no {dtype} kernels; use {}",
+        Family::default()
+    );
+    rules.planner(instance, arch)
 }
 
 /// How one legal instance is compiled, and how it computes the problems that match its signature.

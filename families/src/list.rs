@@ -4,7 +4,7 @@ use tileconv_model::kernel::Kernel;
 use tileconv_model::{Architecture, Family, Illegal, Instance};
 
 use crate::epilogue;
-use crate::family::Rules;
+use crate::family::{Rules, checked_planner};
 
 macro_rules! declare_rules {
     ($($(#[$meta:meta])* $variant:ident in $module:ident,)+) => {
@@ -25,7 +25,6 @@ pub fn all_rules() -> impl Iterator<Item = &'static dyn Rules> {
 
 /// What to compile for `instance` on `arch`, or the rule that forbids it there.
 pub fn kernel(instance: &Instance, arch: &Architecture) -> Result<Kernel, Illegal> {
-    instance.check_ranges()?;
-    let kernel = rules(instance.family).planner(instance, arch)?.kernel(arch);
+    let kernel = checked_planner(rules(instance.family), instance, arch)?.kernel(arch);
     Ok(if instance.epilogue.is_some() { epilogue::extend_kernel(kernel) } else { kernel })
 }

@@ -7,7 +7,7 @@ use tileconv_model::{Architecture, Estimate, Illegal, Instance, Layout, Rejectio
 
 use crate::common::roofline::Roofline;
 use crate::cost::{Coefficients, Correction, InstanceConstants};
-use crate::family::{Estimator, Planner, Rules};
+use crate::family::{Estimator, Planner, Rules, checked_planner};
 use crate::passes::{Passes, Rewrite};
 use crate::search::Search;
 use crate::utility::{total, transpose};
@@ -34,8 +34,8 @@ impl<'a> Prepared<'a> {
         costs: &Coefficients,
         correction: Correction,
     ) -> Result<Self, Illegal> {
-        instance.check_ranges()?;
-        let (planner, roofline) = (rules.planner(instance, arch)?, Roofline::new(instance, arch));
+        let (planner, roofline) =
+            (checked_planner(rules, instance, arch)?, Roofline::new(instance, arch));
         let transposes = (instance.layout == Layout::Nhwc).then_some(transpose::all as Rewrite);
         let mut rewrites = planner.rewrites(Vec::from_iter(transposes));
         rewrites.insert(0, sums::plan);

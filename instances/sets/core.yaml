@@ -7,6 +7,17 @@ sets:
     signature: { op: "*", dtype: "*", layout: strided, dims: 3 }
     algorithm: { tile: 64x32x32, wave: 4x1x1, warp: 16x16x16, pipeline: basic }
 
+  # The same for 8-bit inputs, with every type of output. bwd_data serves transposed layers.
+  - name: core_int8
+    arch: [Mma16x8x32, MfmaInt16x16x16, MfmaInt16x16x32, WmmaIntRdna3, WmmaIntRdna4, Fma8x4x16, Fma8x8x16]
+    signature: { op: [forward, bwd_data], dtype: int8, dtype_out: "*", layout: strided, dims: 3 }
+    algorithm: { tile: 64x32x32, wave: 4x1x1, warp: 16x16x32, pipeline: basic }
+
+  - name: core_fp8
+    signature:
+      { op: [forward, bwd_data], dtype: fp8, dtype_in: "*", dtype_wei: "*", dtype_out: "*", layout: strided, dims: 3 }
+    algorithm: { tile: 64x32x32, wave: 4x1x1, warp: 16x16x16, pipeline: basic }
+
   - name: core_channels_last
     signature: { op: "*", dtype: [fp16, bf16], layout: nhwc, dims: 2 }
     algorithm: { tile: 64x64x64, wave: 2x2x1, warp: 16x16x16, pipeline: compv4 }

@@ -151,6 +151,7 @@ impl Architecture {
 
     /// The instructions that multiply `dtype` with `math`.
     pub fn instructions_for(&self, dtype: DType, math: Math) -> impl Iterator<Item = &Instruction> {
+        let dtype = dtype.multiplied();
         self.instructions.iter().filter(move |i| i.dtypes.contains(&dtype) && i.math == math)
     }
 

@@ -40,8 +40,12 @@ impl Axis {
 pub struct Conv {
     /// The direction.
     pub op: Op,
-    /// The element type.
+    /// The element type of the gathered operand.
     pub dtype: DType,
+    /// The element type of the dense operand, which differs only between 8-bit floats.
+    pub dense_dtype: DType,
+    /// The value of an int8 input that stands for zero, and that padding has.
+    pub zero_point: i8,
     /// The element type of the tensor that is written.
     pub output_dtype: DType,
     /// The least precise multiplication that the caller accepts.
@@ -112,9 +116,14 @@ impl Conv {
         }
     }
 
-    /// Whether the output is fp32 although the inputs are 16-bit.
+    /// Whether dw is fp32 although the inputs are 16-bit.
     pub fn widens(&self) -> bool {
-        self.output_dtype != self.dtype
+        self.op == Op::BwdWeight && self.output_dtype != self.dtype
+    }
+
+    /// The element types of the two [inputs](Self::inputs) and of the output.
+    pub fn dtypes(&self) -> [DType; 3] {
+        [self.dtype, self.dense_dtype, self.output_dtype]
     }
 
     /// The element type of the bias's gradient: that of dw, or fp32 if the bias is.
@@ -181,8 +190,14 @@ impl Conv {
 
     /// The bytes of x, w, y and the epilogue's tensors together: the least traffic of any kernel.
     pub fn bytes(&self) -> u64 {
-        let elements: u64 = self.views().iter().map(|view| view.elements()).sum();
-        elements * u64::from(self.dtype.bytes()) + self.epilogue_bytes()
+        let read: u64 = self.inputs().iter().map(|view| view.elements()).sum();
+        read * u64::from(self.dtype.bytes()) + self.stored_bytes() + self.epilogue_bytes()
+    }
+
+    /// The bytes of the output as an instance stores it. An fp32 dw is the work of a later pass.
+    pub fn stored_bytes(&self) -> u64 {
+        let dtype = if self.widens() { self.dtype } else { self.output_dtype };
+        self.output().elements() * u64::from(dtype.bytes())
     }
 
     /// The bytes of the epilogue's operands that lie like the output.
@@ -192,7 +207,8 @@ impl Conv {
         }
         let rows = self.epilogue.operands().map(|operand| self.epilogue.describe(operand));
         let tensors = rows.filter(|&(_, kind, _)| kind == InputKind::Tensor);
-        let bytes: u32 = tensors.map(|(.., dtype)| dtype.unwrap_or(self.dtype).bytes()).sum();
+        let bytes: u32 =
+            tensors.map(|(.., dtype)| dtype.unwrap_or(self.output_dtype).bytes()).sum();
         self.output().elements() * u64::from(bytes)
     }
 

@@ -9,7 +9,8 @@ use crate::hash::Fnv;
 use crate::rejection::{Field, require};
 use crate::text::joined;
 use crate::{
-    DType, DeclaredEpilogue, Family, Illegal, Layout, Math, Op, Pipeline, Scheduler, Triple,
+    DType, DeclaredEpilogue, Family, Illegal, Layout, Math, Op, Pipeline, Scheduler, TensorType,
+    Triple,
 };
 
 /// A declaration without wildcards or lists: what is compiled into one code object.
@@ -20,6 +21,9 @@ pub struct Instance {
     pub op: Op,
     /// The element type.
     pub dtype: DType,
+    /// The types of the input, the weights and the output, [normalized](TensorType::normalized).
+    #[serde(default, skip_serializing_if = "TensorType::are_shared")]
+    pub dtypes: [TensorType; 3],
     /// How precisely the kernel multiplies.
     pub math: Math,
     /// The layouts that the kernel serves.
@@ -86,9 +90,17 @@ impl Instance {
         }
         let absent = 3_usize.saturating_sub(self.dims as usize);
         let window = |axes: [u32; 3]| joined(&axes[absent..], "x");
+        let [input, weights, output] = self.dtypes.map(|tensor| match tensor {
+            TensorType::Shared => None,
+            TensorType::Any => text("any"),
+            TensorType::Own(dtype) => text(dtype),
+        });
         let fields = [
             (Field::Op, text(self.op)),
             (Field::Dtype, text(self.dtype)),
+            (Field::DtypeIn, input),
+            (Field::DtypeWei, weights),
+            (Field::DtypeOut, output),
             (Field::Layout, text(self.layout)),
             (Field::Dims, text(self.dims)),
             (Field::Math, text(self.math).filter(|_| self.math != Math::Exact)),
@@ -139,6 +151,25 @@ impl Instance {
             "epilogue"[Field::Op, Field::Epilogue],
             "bwd_weight takes no epilogue; use forward or bwd_data"
         );
+        self.check_types()
+    }
+
+    fn check_types(&self) -> Result<(), Illegal> {
+        let dtype = self.dtype;
+        if let Some(message) = DType::mismatch(self.dtypes.map(|tensor| tensor.or(dtype))) {
+            let fields = [&Field::TENSOR_TYPES[..], &[Field::Dtype]].concat();
+            return Err(Illegal { rule: "dtype", fields, message });
+        }
+        require!(
+            !dtype.is_byte() || self.op != Op::BwdWeight,
+            "dtype"[Field::Op, Field::Dtype],
+            "there are no gradients in {dtype}; use forward, or bwd_data for transposed layers"
+        );
+        require!(
+            !dtype.is_byte() || self.epilogue.is_none(),
+            "dtype"[Field::Epilogue, Field::Dtype],
+            "{dtype} takes only the standard epilogue; leave `epilogue` out"
+        );
         Ok(())
     }
 }
@@ -150,6 +181,13 @@ impl fmt::Display for Instance {
         write!(f, "_{pipeline}_{scheduler}_{tile}_{wave}_{warp}")?;
         if self.math != Math::Exact {
             write!(f, "_{}", self.math)?;
+        }
+        for (prefix, tensor) in ["in", "wei", "out"].into_iter().zip(self.dtypes) {
+            match tensor {
+                TensorType::Shared => {}
+                TensorType::Any => write!(f, "_{prefix}_any")?,
+                TensorType::Own(dtype) => write!(f, "_{prefix}_{dtype}")?,
+            }
         }
         for (prefix, axes) in [("f", self.filter), ("s", self.stride)] {
             let absent = 3_usize.saturating_sub(*dims as usize);

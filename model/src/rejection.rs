@@ -5,10 +5,13 @@ use crate::conv::View;
 /// A key of a declaration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-#[allow(missing_docs, reason = "each is the field of `Instance` with the same name")]
+#[allow(missing_docs, reason = "each is the key of a set with the same name")]
 pub enum Field {
     Op,
     Dtype,
+    DtypeIn,
+    DtypeWei,
+    DtypeOut,
     Epilogue,
     Math,
     Layout,
@@ -26,6 +29,11 @@ pub enum Field {
     /// A key that a family adds.
     #[strum(to_string = "{0}")]
     Key(&'static str),
+}
+
+impl Field {
+    /// The keys that give the types of the input, the weights and the output.
+    pub const TENSOR_TYPES: [Self; 3] = [Self::DtypeIn, Self::DtypeWei, Self::DtypeOut];
 }
 
 /// Why an instance cannot be built for an architecture.

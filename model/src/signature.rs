@@ -1,13 +1,14 @@
 //! Matching a problem with what instances were declared for.
 
 use crate::rejection::Field;
-use crate::{Conv, DType, DeclaredEpilogue, Instance, Layout, Math, Op, Rejection};
+use crate::{Conv, DType, DeclaredEpilogue, Instance, Layout, Math, Op, Rejection, TensorType};
 
 /// The part of a problem that declarations speak of.
 #[derive(Clone, Copy, Debug)]
 pub struct Signature {
     op: Op,
-    dtype: DType,
+    /// The types of the input, the weights and the output.
+    dtypes: [DType; 3],
     epilogue: Option<DeclaredEpilogue>,
     math: Math,
     channels_first: bool,
@@ -22,7 +23,8 @@ impl Signature {
     pub fn of(conv: &Conv) -> Self {
         Self {
             op: conv.op,
-            dtype: conv.dtype,
+            // An fp32 dw is the work of a later pass, and not of the instance.
+            dtypes: if conv.widens() { [conv.dtype; 3] } else { conv.dtypes() },
             epilogue: conv.epilogue.declared,
             math: conv.math,
             channels_first: conv.views().iter().all(|view| view.is(Layout::Nchw)),
@@ -39,9 +41,15 @@ impl Signature {
         let Instance { op, dtype, math, layout, dims, groups, group_width, stride, .. } = *instance;
         let differs =
             |declared: Option<u32>, actual: u64| declared.is_some_and(|d| actual != u64::from(d));
+        let lacks = |i: usize| match instance.dtypes[i] {
+            TensorType::Any => false,
+            stated => stated.or(dtype) != self.dtypes[i],
+        };
         Err(Rejection::Signature(match () {
             () if op != self.op => Field::Op,
-            () if dtype != self.dtype => Field::Dtype,
+            () if dtype.class() != self.dtypes[0].class() || lacks(0) => Field::Dtype,
+            () if lacks(1) => Field::DtypeWei,
+            () if lacks(2) => Field::DtypeOut,
             () if instance.epilogue != self.epilogue => Field::Epilogue,
             () if math == Math::Tf32 && self.math != Math::Tf32 => Field::Math,
             () if layout == Layout::Nchw && !self.channels_first => Field::Layout,
@@ -59,9 +67,12 @@ impl Signature {
     pub fn fitted(&self, instance: &Instance) -> Instance {
         let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         let is_misplaced = instance.layout == Layout::Nchw && !self.channels_first;
+        let (dtype, dtypes) =
+            TensorType::normalized(self.dtypes[0], self.dtypes.map(TensorType::Own));
         Instance {
             op: self.op,
-            dtype: self.dtype,
+            dtype,
+            dtypes,
             epilogue: self.epilogue,
             math: if self.math == Math::Tf32 { instance.math } else { Math::Exact },
             layout: if is_misplaced { Layout::Nhwc } else { instance.layout },
@@ -78,6 +89,6 @@ impl Instance {
     /// A value that is equal for instances which match the signatures of the same problems.
     pub fn signature(&self) -> impl Eq + use<> {
         let Self { op, dtype, math, layout, dims, groups, group_width, stride, .. } = *self;
-        (op, dtype, self.epilogue, math, layout, dims, groups, group_width, stride)
+        (op, dtype, self.dtypes, self.epilogue, math, layout, dims, groups, group_width, stride)
     }
 }

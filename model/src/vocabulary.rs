@@ -73,31 +73,6 @@ impl Op {
 }
 
 words! {
-    /// The element type of every tensor of a problem. Sums are always fp32.
-    ///
-    /// See the example of [`Problem`](crate::Problem).
-    #[cfg_attr(feature = "schema", schemars(description = "An element type."))]
-    DType {
-        /// IEEE binary16.
-        Fp16,
-        /// bfloat16.
-        Bf16,
-        /// IEEE binary32.
-        Fp32,
-    }
-}
-
-impl DType {
-    /// The size of one element.
-    pub fn bytes(self) -> u32 {
-        match self {
-            Self::Fp16 | Self::Bf16 => 2,
-            Self::Fp32 => 4,
-        }
-    }
-}
-
-words! {
     /// How precisely fp32 operands are multiplied.
     ///
     /// See the example of [`ProblemBuilder`](crate::problem::ProblemBuilder).

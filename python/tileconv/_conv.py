@@ -72,13 +72,15 @@ def conv(
 
     Shapes are PyTorch's, whatever the strides: x is N,C,(D,)(H,)W, and w is K,C/G,(Z,)(Y,)X,
     or C,K/G,... when transposed. All arrays have one device and one element type: float16,
-    bfloat16 or float32. Arrays on the CPU run on the emulator, which is only for tests.
+    bfloat16 or float32. x and w may also be int8 or 8-bit floats, and then `out` has any type.
+    Arrays on the CPU run on the emulator, which is only for tests.
 
         v = alpha * scale * convolution + beta * out + bias + residual
         y = activation(v) * post_scale + post_bias
 
     Args:
         scale, bias: one value for each channel of y, both in the type of x or both float32.
+            Beside 8-bit inputs they are float32.
         post_scale, post_bias: the same in float32; both or neither.
         residual: an array that lies like y. With `residual_after`, it is added last.
         activation: its name. "leaky_relu" takes a `negative_slope`.
@@ -87,6 +89,7 @@ def conv(
         image_sum: a float32 array that receives the sum of each image and channel of y.
         epilogue: the name of a declared epilogue, which replaces all of the above.
         operands: the inputs, further outputs and sums of that epilogue, by their names.
+        zero_point: the value of an int8 x that stands for zero.
         stride, padding, dilation, groups, transposed: as in PyTorch.
         padding_after: the padding at the end of each axis, if it differs from `padding`.
         output_padding: what a transposed convolution adds to the end of each axis of y.

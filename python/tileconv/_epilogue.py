@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -59,6 +60,7 @@ class BwdData(Scaled, total=False):
 class Forward(BwdData, total=False):
     """The keywords of `conv`."""
 
+    zero_point: int
     scale: DLPackArray | None
     post_scale: DLPackArray | None
     post_bias: DLPackArray | None
@@ -74,6 +76,9 @@ class Epilogue:
         """`keywords` are those of a call that do not describe its layer."""
         self.alpha = float(keywords.pop("alpha", 1))
         self.beta = float(keywords.pop("beta", 0))
+        self.zero_point = operator.index(keywords.pop("zero_point", 0))
+        if not -128 <= self.zero_point <= 127:
+            raise ValueError(f"zero_point is {self.zero_point}; use -128 to 127")
         self.activation = str(keywords.pop("activation", "identity"))
         self.negative_slope = float(keywords.pop("negative_slope", 0.01))
         self.residual_after = bool(keywords.pop("residual_after", False))

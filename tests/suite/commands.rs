@@ -64,7 +64,7 @@ fn all_instances_marks_the_one_that_is_chosen_alone() {
 #[test]
 fn bench_gives_rates_and_the_floor_and_writes_them_as_csv() {
     let folder = Folder::empty();
-    folder.write("problems.txt", format!("{LAYER} -F 1 # =a, \"b\"\nconvint8\n"));
+    folder.write("problems.txt", format!("{LAYER} -F 1 # =a, \"b\"\nconvint4\n"));
     let bench = "bench --device host --problems problems.txt --csv";
     let (records, success) = folder.records(&format!("{bench} out.csv --json"));
     assert!(!success);
@@ -89,7 +89,7 @@ fn bench_gives_rates_and_the_floor_and_writes_them_as_csv() {
 #[test]
 fn a_failing_line_does_not_stop_the_others() {
     let folder = Folder::empty();
-    let lines = format!("{LAYER} -F 1 # first\nconvint8 -n 1\n\n{LAYER} -g 3 -F 2\n{LAYER} -F 4\n");
+    let lines = format!("{LAYER} -F 1 # first\nconvint4 -n 1\n\n{LAYER} -g 3 -F 2\n{LAYER} -F 4\n");
     folder.write("problems.txt", lines);
     let (records, success) = folder.records("run --device host --json --problems problems.txt");
     assert!(!success);

@@ -61,8 +61,8 @@ fn pad_modes_replace_the_padding_of_plain_convolutions_only() {
 #[test]
 fn what_is_not_served_is_refused_by_name() {
     for (command, cause) in [
-        ("convint8 -n 1", "int8 is not built"),
-        ("convfp8 -n 1", "fp8 is not built"),
+        ("convint4 -n 1", "int4 is not built"),
+        ("convfp64 -n 1", "fp64 is not built"),
         ("winograd -n 1", "\"winograd\" is not a convolution"),
         ("conv -r 1", "--pad_val 1"),
         ("conv -U fp8", "--in_cast_type fp8"),

@@ -242,7 +242,7 @@ sets:
         a.yaml:12:46: in epilogue `names`: `fn` is a keyword of Rust; use another name
         a.yaml:12:58: in epilogue `names`: `A` is no name; use up to 32 of a-z, 0-9 and `_`, a letter first
         a.yaml:13:38: unknown kind `chanel` (did you mean `channel`?); use one of scalar, channel, image_channel, tensor
-        a.yaml:13:72: unknown dtype `fp61` (did you mean `fp16`?); use one of fp16, bf16, fp32
+        a.yaml:13:72: unknown dtype `fp61` (did you mean `fp16`?); use one of fp16, bf16, fp32, int8, int32, fp8, bf8, fp8_fnuz, bf8_fnuz
         a.yaml:14:32: in epilogue `sums`: a sum is per `channel` or `image_channel`, not per `tensor`
         a.yaml:15:42: in epilogue `further`: `min` takes 2 arguments, not 1
         a.yaml:15:63: in epilogue `further`: an epilogue has no methods; write `abs(v)`

@@ -59,10 +59,10 @@ fn without_a_file_it_expands_the_built_in_sets_and_compiles_nothing() {
 
 #[test]
 fn the_mistakes_of_all_files_are_reported_together() {
-    let folder = Folder::with_sets(&SMALL.replace("fp16", "int8"));
+    let folder = Folder::with_sets(&SMALL.replace("fp16", "int4"));
     folder.write("more.yaml", SMALL.replace("tile:", "tiel:"));
     let errors = folder.fails("expand sets.yaml more.yaml --arch gfx942");
-    assert_contains(&errors, "sets.yaml:3:24: unknown dtype `int8`");
+    assert_contains(&errors, "sets.yaml:3:24: unknown dtype `int4`");
     assert_contains(&errors, "more.yaml:2:11: there is already a set `small`, at sets.yaml:2:11");
     assert_contains(&errors, "more.yaml:4:17: in algorithm: unknown key `tiel`");
 }

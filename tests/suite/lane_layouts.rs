@@ -77,14 +77,17 @@ fn check(tables: &Path, arch: &Architecture, instruction: &Instruction, dtype: D
         (DType::Bf16, _) => ("BFloat", "bf16"),
         (DType::Fp32, Math::Exact) => ("f32", "fp32"),
         (DType::Fp32, Math::Tf32) => ("f32", "xf32"),
+        (DType::Int8, _) => ("i8", if wrapper.starts_with("Wmma") { "iu8" } else { "int8" }),
+        _ => panic!("name the calculator's type for {dtype}"),
     };
     let source = Path::new(PROBES).join("instruction.hip");
     let is_wrapped = arch.name == "gfx90a" && dtype == DType::Fp16;
     let bare = if is_wrapped { format!("Flushing<{wrapper}>") } else { wrapper.clone() };
     let flags = [format!("-DWRAPPER={bare}"), format!("-DELEMENT={element}")];
     let name = mnemonic(&source, arch, &flags);
+    let sums = if dtype.is_integer() { "int32" } else { "fp32" };
     let facts =
-        format!("{},{},{},{},1,{their_type},fp32,", arch.wave_size, shape.m, shape.n, shape.k);
+        format!("{},{},{},{},1,{their_type},{sums},", arch.wave_size, shape.m, shape.n, shape.k);
     let theirs = table(tables, arch, &name, &facts);
 
     // Three matrices of small integers, dealt to the lanes as the table says.

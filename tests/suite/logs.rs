@@ -51,7 +51,7 @@ fn each_sample_gives_its_problems_or_names_its_fault() {
         ),
         ("other-operators.txt", json!([small])),
         ("driver-echo.txt", json!([small])),
-        ("rocmlir.txt", json!([small, "line 2: the type int8 is not built"])),
+        ("rocmlir.txt", json!([small, small])),
         ("pasted.txt", json!([backward("bwd_data"), small, ["fwd", [2, 16, 8, 8], 3]])),
         ("nul-bytes.log", json!([grouped, "line 3: "])),
         ("repeats.log", json!([["fwd", [2, 16, 9, 9], 4]])),

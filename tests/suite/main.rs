@@ -14,6 +14,7 @@ mod dense;
 mod docs;
 mod downstream;
 mod driver;
+mod eight_bit;
 mod epilogue_language;
 mod epilogues;
 mod expand;

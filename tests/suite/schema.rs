@@ -63,7 +63,7 @@ sets:
         ("signature", "signatures"),
         ("op:", "ops:"),
         ("fwd", "backward"),
-        ("FP16", "fp8"),
+        ("FP16", "fp4"),
         ("dims: 2", "dims: 2.5"),
         ("1x7", "1x2x3x4"),
         ("groups: any", "groups: 0"),

@@ -1,6 +1,7 @@
 //! The C functions, called as C calls them, on the host.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the tests pass what the header asks for")]
 
+mod eight_bit;
 mod epilogues;
 mod refusals;
 mod terms;

@@ -57,8 +57,14 @@ choices! {
     Signature {
         /// The direction; forward by default.
         op, op: Op = Op::Forward.into(),
-        /// The element type; fp16 by default.
+        /// The element type; fp16 by default. A wildcard stands for fp16, bf16 and fp32.
         dtype, dtype: DType = DType::Fp16.into(),
+        /// The type of x, in place of `dtype`. With a wildcard it is decided at run time.
+        dtype_in, dtype_in: DType = Choice::default(),
+        /// The type of w, in place of `dtype`. With a wildcard it is decided at run time.
+        dtype_wei, dtype_wei: DType = Choice::default(),
+        /// The type of y, in place of `dtype`. With a wildcard it is decided at run time.
+        dtype_out, dtype_out: DType = Choice::default(),
         /// How precisely fp32 is multiplied; exactly by default.
         math, math: Math = Math::Exact.into(),
         /// The class of layouts; channels-last by default.
@@ -266,6 +272,7 @@ impl Declaration {
         let Signature {
             op, dtype, math, layout, dims, groups, filter, stride, group_width, ..
         } = &self.signature;
+        let Signature { dtype_in, dtype_wei, dtype_out, .. } = &self.signature;
         let Algorithm { family, tile, wave, warp, pipeline, scheduler, options } = &self.algorithm;
         let open = |shapes: &Choice<Shape>| {
             shapes.is_omitted()
@@ -277,7 +284,7 @@ impl Declaration {
             || numbers.any(Choice::has_wildcard)
             || [filter, stride].into_iter().any(Choice::has_wildcard)
             || op.has_wildcard()
-            || dtype.has_wildcard()
+            || [dtype, dtype_in, dtype_wei, dtype_out].into_iter().any(Choice::has_wildcard)
             || math.has_wildcard()
             || layout.has_wildcard()
             || family.has_wildcard()

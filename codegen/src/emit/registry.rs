@@ -11,7 +11,7 @@ use tileconv_model::epilogue::{
 use tileconv_model::kernel::Resources;
 use tileconv_model::{
     Architecture, DType, DeclaredEpilogue, Family, Instance, Layout, Math, Op, Pipeline, Scheduler,
-    Triple,
+    TensorType, Triple,
 };
 
 use crate::code::{Object, TargetCode};
@@ -113,8 +113,8 @@ enums! {
 
 structs! {
     model => Instance {
-        op, dtype, math, layout, dims, groups, filter, stride, group_width, epilogue, family, tile,
-        wave, warp, pipeline, scheduler, options
+        op, dtype, dtypes, math, layout, dims, groups, filter, stride, group_width, epilogue,
+        family, tile, wave, warp, pipeline, scheduler, options
     }
     model => Architecture {
         name, also, vendor, wave_size, lds_bytes, registers, async_copy, buffer_loads, lds_banks,
@@ -135,6 +135,20 @@ impl Rust for Triple {
     fn rust(&self) -> TokenStream {
         let [m, n, k] = [self.m, self.n, self.k].map(Literal::u32_unsuffixed);
         quote!(model::Triple::new(#m, #n, #k))
+    }
+}
+
+impl Rust for TensorType {
+    fn rust(&self) -> TokenStream {
+        let variant = match self {
+            Self::Shared => quote!(Shared),
+            Self::Any => quote!(Any),
+            Self::Own(dtype) => {
+                let dtype = dtype.rust();
+                quote!(Own(#dtype))
+            }
+        };
+        quote!(model::TensorType::#variant)
     }
 }
 

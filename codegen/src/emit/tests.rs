@@ -21,6 +21,7 @@ fn declared() -> Declared {
         groups: None,
         filter: Some([1, 3, 3]),
         stride: None,
+        dtypes: Default::default(),
         group_width: Some(8),
         epilogue: None,
         family: Family::ImplicitGemm,

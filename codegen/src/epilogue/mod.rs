@@ -106,6 +106,14 @@ impl Epilogue {
             let message = format!("a sum is per `channel` or `image_channel`, not per `{per}`");
             found.push(self.mistake(name, message));
         }
+        let typed = self.inputs.iter().map(|i| (&i.0, i.2));
+        for (name, dtype) in typed.chain(self.outputs.iter().map(|o| (&o.0, o.2))) {
+            if let Some(dtype) = dtype.filter(|dtype| !DType::WIDE.contains(dtype)) {
+                let message =
+                    format!("an epilogue's operand cannot be {dtype}; use fp16, bf16 or fp32");
+                found.push(self.mistake(name, message));
+            }
+        }
         Diagnostics::check(found)?;
         let parsed = syntax::with_room(|| self.parse());
         let no_thread = |error| self.mistake(&self.name, format!("cannot start a thread: {error}"));

@@ -6,7 +6,9 @@ use std::fmt::Display;
 use strum::VariantArray;
 use tileconv_families::family::Key;
 use tileconv_model::rejection::Field;
-use tileconv_model::{Architecture, DType, Family, Illegal, Instance, Layout, Math, Op, Triple};
+use tileconv_model::{
+    Architecture, DType, Family, Illegal, Instance, Layout, Math, Op, TensorType, Triple,
+};
 
 use crate::diagnostic::joined;
 use crate::{Choice, Declaration, Shape, Signature, Span, Window};
@@ -76,6 +78,30 @@ where
 /// A field that run time decides unless it is written out.
 fn optional<T: Display + Ord + Clone>(field: Field, choice: &Choice<T>) -> Values<Option<T>> {
     resolve(field, choice, vec![None], |value| vec![value.cloned()])
+}
+
+/// Each combination of `dtype` and the types of single tensors, as an instance holds it.
+fn types(signature: &Signature) -> Values<(DType, [TensorType; 3])> {
+    let shared = listed(Field::Dtype, &signature.dtype, &DType::WIDE, DType::Fp16);
+    let mut all = Values::from_iter(
+        shared.into_iter().map(|(dtype, written)| ((dtype, [TensorType::Shared; 3]), written)),
+    );
+    let choices = [&signature.dtype_in, &signature.dtype_wei, &signature.dtype_out];
+    for (place, (field, choice)) in Field::TENSOR_TYPES.into_iter().zip(choices).enumerate() {
+        let values = resolve(field, choice, vec![TensorType::Shared], |value| {
+            vec![value.map_or(TensorType::Any, |&dtype| TensorType::Own(dtype))]
+        });
+        for ((dtype, mut tensors), written) in std::mem::take(&mut all) {
+            for (value, also) in &values {
+                tensors[place] = *value;
+                all.push(((dtype, tensors), [written.as_slice(), also].concat()));
+            }
+        }
+    }
+    for (types, _) in &mut all {
+        *types = TensorType::normalized(types.0, types.1);
+    }
+    all
 }
 
 fn shapes(field: Field, choice: &Choice<Shape>, mut offered: Vec<Triple>) -> Values<Triple> {
@@ -155,7 +181,7 @@ impl Space {
         let Declaration { signature, algorithm, .. } = declaration;
         let mut spaces = Vec::new();
         for family in words(Field::Family, &algorithm.family, Family::default()) {
-            for dtype in words(Field::Dtype, &signature.dtype, DType::Fp16) {
+            for dtype in types(signature) {
                 for math in words(Field::Math, &signature.math, Math::default()) {
                     let mut space = Self::new(declaration, arch, family.0, dtype.0, math.0);
                     space.written = [family.1.as_slice(), &dtype.1, &math.1].concat();
@@ -170,13 +196,14 @@ impl Space {
         declaration: &Declaration,
         arch: &Architecture,
         family: Family,
-        dtype: DType,
+        (dtype, dtypes): (DType, [TensorType; 3]),
         math: Math,
     ) -> Self {
         let offered = tileconv_families::rules(family).wildcards(arch, dtype, math);
         let instance = Instance {
             op: Op::Forward,
             dtype,
+            dtypes,
             math,
             layout: Layout::Nhwc,
             dims: 2,

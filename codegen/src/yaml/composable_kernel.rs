@@ -29,11 +29,11 @@ const OTHER_KEYS: [(&[&str], &str); 15] = [
         "every instance serves any filter unless its signature has `filter` and `stride`, so write \
          `filter: 1, stride: 1` for filter1x1_stride1_pad0",
     ),
+    (&["dtype_bias", "datatype"], "the signature's `dtype` gives the type of all tensors"),
     (
-        &["dtype_in", "dtype_wei", "dtype_out", "dtype_bias", "datatype"],
-        "the signature's `dtype` gives the type of all tensors",
+        &["dtype_acc", "dtype_workspace"],
+        "accumulators and partial sums are fp32, and int32 for int8",
     ),
-    (&["dtype_acc", "dtype_workspace"], "accumulators and partial sums are always fp32"),
     (&["tile_m", "tile_n", "tile_k"], "write the three parts as one `tile: MxNxK`"),
     (&["tile_output"], "M of `tile` counts a block's output pixels, across rows and images"),
     (

@@ -135,6 +135,9 @@ impl Reader<'_> {
         let Signature {
             op,
             dtype,
+            dtype_in,
+            dtype_wei,
+            dtype_out,
             math,
             layout,
             dims,
@@ -146,6 +149,10 @@ impl Reader<'_> {
         } = &mut signature;
         self.field(&mut keys, Field::Op, op, values::word);
         self.field(&mut keys, Field::Dtype, dtype, values::word);
+        for (field, choice) in Field::TENSOR_TYPES.into_iter().zip([dtype_in, dtype_wei, dtype_out])
+        {
+            self.field(&mut keys, field, choice, values::word);
+        }
         self.field(&mut keys, Field::Math, math, values::word);
         self.field(&mut keys, Field::Layout, layout, values::word);
         self.field(&mut keys, Field::Dims, dims, values::number);

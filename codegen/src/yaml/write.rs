@@ -91,12 +91,28 @@ pub(crate) fn file_of(sets: Vec<(String, &Declaration)>) -> String {
 /// The set that holds `declaration`. Names and values are JSON strings, so any text stays text.
 pub(crate) fn declare(name: &str, tag: Option<&str>, declaration: &Declaration) -> String {
     let Declaration { signature, algorithm, arch, spills, span: _, mistaken: _ } = declaration;
-    let Signature { op, dtype, math, layout, dims, groups, filter, stride, group_width, epilogue } =
-        signature;
+    let Signature {
+        op,
+        dtype,
+        dtype_in,
+        dtype_wei,
+        dtype_out,
+        math,
+        layout,
+        dims,
+        groups,
+        filter,
+        stride,
+        group_width,
+        epilogue,
+    } = signature;
     let Algorithm { family, tile, wave, warp, pipeline, scheduler, options } = algorithm;
     let signature = [
         entry(Field::Op, op),
         entry(Field::Dtype, dtype),
+        entry(Field::DtypeIn, dtype_in),
+        entry(Field::DtypeWei, dtype_wei),
+        entry(Field::DtypeOut, dtype_out),
         entry(Field::Math, math),
         entry(Field::Layout, layout),
         entry(Field::Dims, dims),

@@ -6,6 +6,11 @@
         instance: || model::Instance {
             op: model::Op::Forward,
             dtype: model::DType::Fp16,
+            dtypes: [
+                model::TensorType::Shared,
+                model::TensorType::Shared,
+                model::TensorType::Shared,
+            ],
             math: model::Math::Exact,
             layout: model::Layout::Nhwc,
             dims: 2,

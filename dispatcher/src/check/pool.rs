@@ -14,7 +14,8 @@ const PERIOD: usize = 2 * 65_537;
 /// Two allocations that grow as plans need them: one that is only read, and one that is only written.
 #[derive(Debug)]
 pub struct Pool {
-    /// Random fp16 values below 1, whose bits are small and finite in the other types too.
+    /// Random fp16 values below 1, whose bits are small and finite in bf16 and fp32 too. As
+    /// 8-bit floats a few are NaN, which costs those kernels no time.
     inputs: Buffer,
     scratch: Buffer,
 }
@@ -38,10 +39,7 @@ impl Pool {
             let mut random = fastrand::Rng::with_seed(0);
             let values: Vec<_> = (0..PERIOD).map(|_| 2.0 * random.f32() - 1.0).collect();
             self.inputs = device.allocate(2 * sets * read)?;
-            let filler = match problem.dtype() {
-                DType::Fp16 | DType::Bf16 | DType::Fp32 => DType::Fp16,
-            };
-            repeat(&self.inputs, &encode(filler, &values))?;
+            repeat(&self.inputs, &encode(DType::Fp16, &values))?;
         }
         if self.scratch.len() < sets * written {
             self.scratch = device.allocate(2 * sets * written)?;

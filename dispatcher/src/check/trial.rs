@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tileconv_check::Expected;
-use tileconv_check::element::POISON;
+use tileconv_check::element::poisons;
 
 use super::arena::{Arena, part, repeat};
 use super::timing::{sets, time_launches};
@@ -25,8 +25,9 @@ pub struct Trial {
 #[derive(Debug)]
 struct Written {
     operand: Operand,
-    /// The bytes that repeat through the tensor before a launch; NaNs if it is not to be read.
+    /// The bytes that repeat through the tensor before a launch; poison if it is not to be read.
     old: Option<Vec<u8>>,
+    poisons: [u8; 2],
     expected: Expected,
 }
 
@@ -40,7 +41,8 @@ impl Trial {
         workspace: u64,
     ) -> Result<Self> {
         let rows = inputs.problem.operand_table().filter(|row| row.access == Access::Written);
-        let written = rows.map(|OperandInfo { operand, .. }| Written {
+        let written = rows.map(|OperandInfo { operand, dtype, .. }| Written {
+            poisons: poisons(dtype),
             operand,
             old: inputs.block(operand),
             expected: Expected::new(operand, inputs, &dispatcher.target().arch),
@@ -70,31 +72,43 @@ impl Trial {
     /// Launches `plan` a number of times. Each launch must write the outputs and nothing else, the
     /// first must agree with the reference, and the others must give the same bits.
     pub fn check(&self, plan: &Plan, launches: u32) -> Result<()> {
-        let first = self.launch(plan)?;
-        for (written, windows) in self.written.iter().zip(&first) {
-            written.expected.compare(windows).map_err(CheckError::from)?;
+        let first = self.compare(plan, 0)?;
+        if self.written.iter().any(|written| written.poisons[0] != written.poisons[1]) {
+            self.compare(plan, 1)?;
         }
         for launch in 2..=launches {
-            if self.launch(plan)? != first {
+            if self.launch(plan, 0)? != first {
                 return Err(CheckError::Unrepeatable(launch).into());
             }
         }
         Ok(())
     }
 
+    /// The windows of a launch, if they agree with the reference.
+    fn compare(&self, plan: &Plan, poison: usize) -> Result<Vec<Vec<Vec<u8>>>> {
+        let outputs = self.launch(plan, poison)?;
+        for (written, windows) in self.written.iter().zip(&outputs) {
+            written.expected.compare(windows).map_err(CheckError::from)?;
+        }
+        Ok(outputs)
+    }
+
     /// Launches on fresh outputs and workspace, and fetches each output's windows that are compared.
-    fn launch(&self, plan: &Plan) -> Result<Vec<Vec<Vec<u8>>>> {
+    fn launch(&self, plan: &Plan, poison: usize) -> Result<Vec<Vec<Vec<u8>>>> {
         let arena = &self.arenas[0];
-        for Written { operand, old, .. } in &self.written {
+        for Written { operand, old, poisons, .. } in &self.written {
             match old {
                 Some(block) => repeat(arena.tensor(*operand), block)?,
-                None => arena.tensor(*operand).fill(POISON)?,
+                None => arena.tensor(*operand).fill(poisons[poison])?,
             }
         }
         arena.poison_workspace(plan.workspace_bytes())?;
         plan.launch(arena.bindings(self.scalars))?;
         arena.check_guards(plan.workspace_bytes())?;
-        self.written.iter().map(|written| written.fetch(arena.tensor(written.operand))).collect()
+        self.written
+            .iter()
+            .map(|written| written.fetch(arena.tensor(written.operand), poison))
+            .collect()
     }
 
     /// Times `plan`, replayed from a recording so that issuing its launches costs nothing.
@@ -111,11 +125,11 @@ impl Trial {
 
 impl Written {
     /// The windows of `buffer` that are compared. It is an error if a gap in them was written.
-    fn fetch(&self, buffer: &Buffer) -> Result<Vec<Vec<u8>>> {
+    fn fetch(&self, buffer: &Buffer, poison: usize) -> Result<Vec<Vec<u8>>> {
         let windows: Vec<_> = self.expected.windows().collect();
         let fetch = |window: &Range<u64>| part(buffer, window.clone())?.to_vec();
         let fetched = windows.iter().map(fetch).collect::<Result<Vec<_>>>()?;
-        let old = self.old.as_deref().unwrap_or(&[POISON]);
+        let old = self.old.as_deref().unwrap_or(&self.poisons[poison..=poison]);
         for (window, at) in self.expected.gap_bytes() {
             let offset = windows[window].start as usize + at;
             if fetched[window][at] != old[offset % old.len()] {

@@ -36,7 +36,12 @@ fn fused_problem(graph: &Graph, chain: &Chain<'_>) -> Result<(Problem, Operands)
     let inputs = chain.op.inputs().into_iter().zip(chain.convolution.inputs.iter().copied());
     let mut operands = Operands::from_iter(inputs.chain([(chain.op.output(), chain.output())]));
     let (mut op, mut builder) = (chain.op, layer(graph, chain, &operands)?);
-    let bare = builder.build(op).map_err(|error| match error {
+    let typed =
+        |builder: ProblemBuilder, dtype| builder.dtype_in(dtype).dtype_wei(dtype).dtype_out(dtype);
+    // There are no gradients in 8 bits, so there a backward-data node is a transposed layer.
+    let is_transposed = graph.io_type.is_byte() && op == Op::BwdData;
+    let bare = typed(builder.clone(), if is_transposed { DType::Fp32 } else { graph.io_type });
+    let bare = bare.build(op).map_err(|error| match error {
         ProblemError::NoLayout(operand) | ProblemError::NoLayoutOf(operand) => {
             GraphError::NoLayout(graph[operands[&operand]].name.clone())
         }
@@ -44,8 +49,8 @@ fn fused_problem(graph: &Graph, chain: &Chain<'_>) -> Result<(Problem, Operands)
     })?;
 
     let fusion = Fusion::of(graph, chain, &bare.shape(op.output()))?;
-    if fusion.is_transposed {
-        builder = chain.attributes.transposed_builder(&bare);
+    if fusion.is_transposed || is_transposed {
+        builder = typed(chain.attributes.transposed_builder(&bare), graph.io_type);
         let [x, y] = [Operand::X, Operand::Y].map(|operand| operands[&operand]);
         operands.extend([(Operand::X, y), (Operand::Y, x)]);
         op = match op {
@@ -55,7 +60,9 @@ fn fused_problem(graph: &Graph, chain: &Chain<'_>) -> Result<(Problem, Operands)
         };
     }
     let w_type = graph[operands[&Operand::W]].dtype.unwrap_or(graph.io_type);
-    let problem = fusion.describe(graph, builder.operand(Operand::W, w_type)).build(op)?;
+    let y_type = graph[operands[&Operand::Y]].dtype.unwrap_or(graph.io_type);
+    let builder = builder.operand(Operand::W, w_type).operand(Operand::Y, y_type);
+    let problem = fusion.describe(graph, builder).build(op)?;
     operands.extend(fusion.operands);
     Ok((problem, operands))
 }

@@ -56,8 +56,9 @@ fn target(bundled: BundledTarget, folder: &Arc<Path>) -> Result<Target, String> 
     damage.map_or(Ok(()), Err)?;
 
     let compiled = |(BundledInstance { instance, resources, .. }, code)| {
-        let lack = || format!("it has no utility kernels for {}", instance.dtype);
-        let utilities = utilities.get(&instance.dtype).ok_or_else(lack)?.clone();
+        let dtype = tileconv_families::utility::dtype(&instance);
+        let lack = || format!("it has no utility kernels for {dtype}");
+        let utilities = utilities.get(&dtype).ok_or_else(lack)?.clone();
         Ok(Compiled { instance, priority: Priority::Normal, resources, code, utilities })
     };
     let instances = bundled.instances.into_iter().zip(codes).map(compiled);

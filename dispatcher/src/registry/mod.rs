@@ -114,7 +114,10 @@ impl Registry {
             let instances = target.instances.iter().map(|entry| {
                 let (instance, code) =
                     ((entry.instance)(), CodeObject::embedded(entry.code, entry.nvcc));
-                let (priority, utilities) = (Priority::Normal, utilities[&instance.dtype].clone());
+                let (priority, utilities) = (
+                    Priority::Normal,
+                    utilities[&tileconv_families::utility::dtype(&instance)].clone(),
+                );
                 Compiled { instance, priority, resources: entry.resources, code, utilities }
             });
             let arch = (target.architecture)();

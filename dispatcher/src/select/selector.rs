@@ -50,7 +50,7 @@ impl<'a> Selector<'a> {
         let (mut entries, mut lists) = (Vec::<Entry<'a>>::new(), Vec::<Vec<Rewrite>>::new());
         let mut sorted = BTreeMap::<_, BTreeMap<_, Tier>>::new();
         for (index, (instance, priority)) in instances.into_iter().enumerate() {
-            let tiers = sorted.entry((instance.op, instance.dtype)).or_default();
+            let tiers = sorted.entry((instance.op, instance.dtype.class())).or_default();
             let key = [instance.groups, instance.group_width].map(|n| n.map(u64::from));
             let groups = tiers.entry(Reverse(priority)).or_default().entry(key).or_default();
             let signature = |group: &[usize]| entries[group[0]].instance.signature();
@@ -93,7 +93,7 @@ impl<'a> Selector<'a> {
         if let Some(name) = &options.instance {
             return query.answer(&self.entries[*self.by_name.get(name)?]).ok();
         }
-        self.tiers.get(&(query.conv.op, query.conv.dtype))?.iter().find_map(|tier| {
+        self.tiers.get(&(query.conv.op, query.conv.dtype.class()))?.iter().find_map(|tier| {
             let mut bounds = query.bounds(tier);
             // Only building the winner's launches shows whether they pass every limit.
             loop {

@@ -48,6 +48,8 @@ pub(super) enum Key {
     SumOfSquares,
     ImageSum,
     Fp32WeightGradient,
+    DtypeWei,
+    DtypeOut,
 }
 
 /// A fact, or a pattern for one.
@@ -62,6 +64,9 @@ pub(super) enum Value {
     Text(String),
     List(Vec<Value>),
 }
+
+/// The fact of [`Key::DtypeWei`] and [`Key::DtypeOut`], unless the inputs have 8 bits.
+const NO_TYPE: &str = "none";
 
 const DEVICE_KEYS: usize = 3;
 /// The values of [`Key::Device`], [`Key::Arch`] and [`Key::Units`].
@@ -97,6 +102,8 @@ pub(super) fn problem_facts(problem: &Problem) -> ProblemFacts {
     let list = |numbers: &[u64]| Value::List(numbers.iter().copied().map(Value::Number).collect());
     let along = |part: fn(Axis) -> u64| list(&conv.axes.map(part)[absent..]);
     let strides = |operand| list(&problem.strides(operand));
+    let own_type =
+        |dtype| if conv.dtype.is_byte() { Value::text(dtype) } else { Value::text(NO_TYPE) };
     let layout = Layout::VARIANTS.iter().find(|&&layout| problem.view(Operand::X).is(layout));
     [
         Value::text(problem.op()),
@@ -127,6 +134,8 @@ pub(super) fn problem_facts(problem: &Problem) -> ProblemFacts {
         Value::Flag(conv.standard_sums.sum_of_squares),
         Value::Flag(conv.standard_sums.image_sum),
         Value::Flag(conv.widens()),
+        own_type(conv.dense_dtype),
+        own_type(conv.output_dtype),
     ]
 }
 
@@ -153,6 +162,7 @@ impl Key {
             | Self::ImageSum
             | Self::Fp32WeightGradient => Some(Value::Flag(false)),
             Self::Activation | Self::Derivative => Some(Value::text(Activation::Identity)),
+            Self::DtypeWei | Self::DtypeOut => Some(Value::text(NO_TYPE)),
             Self::Epilogue => Some(Value::text(STANDARD)),
             Self::Device | Self::Arch | Self::Units | Self::Op | Self::Dtype | Self::Layout => None,
             Self::X | Self::W | Self::Y | Self::Stride | Self::Dilation | Self::Padding => None,
@@ -171,7 +181,7 @@ impl Key {
         }
         let (read, wanted) = match self {
             Self::Op => return word::<Op>(value),
-            Self::Dtype => return word::<DType>(value),
+            Self::Dtype | Self::DtypeWei | Self::DtypeOut => return word::<DType>(value),
             Self::Math => return word::<Math>(value),
             Self::Layout => return word::<Layout>(value),
             Self::Activation | Self::Derivative => return word::<Activation>(value),

@@ -210,13 +210,16 @@ pub fn element_name(dtype: DType) -> &'static str {
         DType::Fp16 => "Half",
         DType::Bf16 => "BFloat",
         DType::Fp32 => "f32",
+        DType::Int8 => "i8",
+        DType::Int32 => "i32",
+        DType::Fp8 | DType::Bf8 | DType::Fp8Fnuz | DType::Bf8Fnuz => "u8",
     }
 }
 
 /// The constants that every `Config` starts with.
 pub fn common_constants(instance: &Instance, wrapper: &str, threads: u32) -> Vec<Constant> {
     constants! {
-        T: element(instance.dtype),
+        T: element(instance.dtype.multiplied()),
         Mma: Value::Type(wrapper.into()),
         Pipeline: Value::Type(format!("pipeline::{:?}", instance.pipeline)),
         kBackwardData: instance.op == Op::BwdData,

@@ -69,7 +69,7 @@ impl Work {
         Self {
             products,
             read_us: (first.elements() + second.elements()) as f64 * element_us,
-            written_us: conv.output().elements() as f64 * element_us
+            written_us: arch.memory_us(conv.stored_bytes() as f64)
                 + arch.memory_us(conv.epilogue_bytes() as f64),
             partials_us: arch.memory_us(conv.output().elements() as f64 * 4.0),
             byte_us: arch.memory_us(1.0),

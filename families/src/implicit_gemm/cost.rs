@@ -98,6 +98,7 @@ impl Estimator for Geometry<'_> {
         };
         let stored = match self.stores_from_registers() && product.pixel_vector() == 4 {
             true => 4,
+            false if dtype.is_byte() => 1,
             false if is_pointwise(self.instance) && conv.op != Op::BwdWeight => self.vector,
             false => product.output_vector(),
         };
@@ -116,7 +117,7 @@ impl Estimator for Geometry<'_> {
         };
         search.offer(Split::whole(0), || Some(breakdown(whole, 1)));
         let grids = Grids::new(request.arch, step.resident, &[2, 3]);
-        if tiles > grids.largest() / 2 {
+        if tiles > grids.largest() / 2 || dtype.is_byte() {
             return Ok(());
         }
 

@@ -30,7 +30,8 @@ pub struct Geometry<'a> {
 
 impl<'a> Geometry<'a> {
     pub fn new(instance: &'a Instance, arch: &'a Architecture) -> Result<Self, Illegal> {
-        let Instance { tile, wave, warp, dtype, pipeline, .. } = *instance;
+        let Instance { tile, wave, warp, pipeline, .. } = *instance;
+        let dtype = instance.dtype.multiplied();
         rules::check_pipeline(instance, arch)?;
         let mma = rules::instruction(instance, arch)?;
         require!(
@@ -123,6 +124,9 @@ impl<'a> Geometry<'a> {
             kTransposedPitch: staging_pitch(staged_rows(self.instance, self.mma)),
         });
         all.extend(self.reading.constants(self.mma));
+        if self.instance.dtype.is_byte() {
+            all.extend(constants! { Stored: rules::element(self.instance.dtype), });
+        }
         all
     }
 
@@ -172,7 +176,7 @@ fn operands(instance: &Instance) -> [(&'static str, u32, bool); 2] {
 
 /// The room that the tiles of A and B take in LDS. For register tiles they are padded.
 fn operand_bytes(instance: &Instance, mma: &Instruction) -> [u32; 2] {
-    let Instance { tile, dtype, .. } = *instance;
+    let (tile, dtype) = (instance.tile, instance.dtype.multiplied());
     operands(instance).map(|(_, extent, rows_are_k)| {
         let bundles = if rows_are_k { tile.k } else { extent / rules::chunk(dtype) };
         let padding = if mma.holds_register_tile() { bundles * rules::CHUNK_BYTES } else { 0 };
@@ -200,7 +204,7 @@ fn check_rows(instance: &Instance, mma: &Instruction, threads: u32) -> Result<()
     let Instance { tile, wave, dtype, op, .. } = *instance;
     let rows = operands(instance)
         .map(|(axis, extent, rows_are_k)| if rows_are_k { (axis, extent) } else { ("K", tile.k) });
-    let chunk = rules::chunk(dtype);
+    let chunk = rules::chunk(dtype.multiplied());
     let period = if mma.holds_register_tile() { chunk } else { 8 };
     for (axis, extent) in rows {
         require!(
@@ -221,7 +225,7 @@ fn check_rows(instance: &Instance, mma: &Instruction, threads: u32) -> Result<()
 
 fn vector(instance: &Instance, arch: &Architecture) -> Result<u32, Illegal> {
     let Instance { dtype, layout, .. } = *instance;
-    let chunk = rules::chunk(dtype);
+    let chunk = rules::chunk(dtype.multiplied());
     let usual = if layout == Layout::Nhwc { chunk } else { 1 };
     let most = if is_pointwise(instance) { chunk } else { usual };
     let vector = rules::option(instance, &VECTOR)?.unwrap_or(usual);

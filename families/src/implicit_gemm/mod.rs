@@ -1,6 +1,7 @@
 //! Convolution as a tiled matrix product whose operands are gathered on the fly.
 
 mod arguments;
+mod bytes;
 mod cost;
 mod geometry;
 mod patches;
@@ -11,6 +12,7 @@ mod reading;
 mod tma;
 
 use self::arguments::GemmArguments;
+use self::bytes::ByteArguments;
 use self::cost::GemmCosts;
 use self::geometry::{Geometry, STAGES, VECTOR};
 use self::product::Product;
@@ -21,7 +23,10 @@ use crate::utility::pad;
 pub struct ImplicitGemm;
 
 fn main_entry(geometry: &Geometry<'_>) -> Entry {
-    geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout())
+    match geometry.instance.dtype.is_byte() {
+        true => geometry.footprint.entry("implicit_gemm::convolve_bytes", ByteArguments::layout()),
+        false => geometry.footprint.entry("implicit_gemm::convolve", GemmArguments::layout()),
+    }
 }
 
 /// The rewrites that let the wide loads of any pipeline read a problem.
@@ -38,6 +43,10 @@ fn widening_rewrites(instance: &Instance) -> Vec<Rewrite> {
 impl Rules for ImplicitGemm {
     fn keys(&self) -> &'static [Key] {
         &[VECTOR, STAGES, tma::HALO]
+    }
+
+    fn takes_bytes(&self) -> bool {
+        true
     }
 
     fn wildcards(&self, arch: &Architecture, dtype: DType, math: Math) -> Wildcards {
@@ -57,6 +66,9 @@ impl Rules for ImplicitGemm {
     }
 
     fn planner<'a>(&self, instance: &'a Instance, arch: &'a Architecture) -> Verdict<'a> {
+        if instance.dtype.is_byte() {
+            bytes::check(instance)?;
+        }
         if instance.pipeline == Pipeline::Tma {
             return Ok(Box::new(tma::Geometry::new(instance, arch)?));
         }
@@ -81,10 +93,17 @@ impl Rules for ImplicitGemm {
 impl Planner for Geometry<'_> {
     fn kernel(&self, _: &Architecture) -> Kernel {
         let (constants, entries) = (self.constants(), vec![main_entry(self)]);
-        Kernel { header: "implicit_gemm/kernel.hpp", constants, entries }
+        let header = match self.instance.dtype.is_byte() {
+            true => "implicit_gemm/bytes.hpp",
+            false => "implicit_gemm/kernel.hpp",
+        };
+        Kernel { header, constants, entries }
     }
 
     fn rewrites(&self, usual: Vec<Rewrite>) -> Vec<Rewrite> {
+        if self.instance.dtype.is_byte() {
+            return Vec::new();
+        }
         usual.into_iter().chain(widening_rewrites(self.instance)).collect()
     }
 
@@ -101,7 +120,10 @@ impl Planner for Geometry<'_> {
             let mut arguments = GemmArguments::new(&product, splits, output);
             arguments.chiplets = Divisor::new(chiplets);
             arguments.chiplet_blocks = (blocks / chiplets) as i64;
-            Launch::new(&main_entry(self), blocks, arguments)
+            match conv.dtype.is_byte() {
+                true => Launch::new(&main_entry(self), blocks, ByteArguments::new(conv, arguments)),
+                false => Launch::new(&main_entry(self), blocks, arguments),
+            }
         })
     }
 }

@@ -27,7 +27,7 @@ pub struct Reading {
 impl Reading {
     pub fn new(instance: &Instance, arch: &Architecture, mma: &Instruction, vector: u32) -> Self {
         let Instance { tile, wave, warp, dtype, pipeline, op, .. } = *instance;
-        let (chunk, shape) = (rules::chunk(dtype), mma.shape);
+        let (chunk, shape) = (rules::chunk(dtype.multiplied()), mma.shape);
         let is_amd = arch.vendor == Vendor::Amd;
         let is_plain = mma.is_plain();
 
@@ -42,7 +42,10 @@ impl Reading {
             true => fragment,
             false => fragment / gcd(fragment.into(), warp.k.into()) as u32 * warp.k,
         };
-        let in_chunks = vector == chunk && pipeline != Pipeline::Async && !is_pointwise(instance);
+        let in_chunks = vector == chunk
+            && !dtype.is_byte()
+            && pipeline != Pipeline::Async
+            && !is_pointwise(instance);
         // In backward-data each wave needs a lane at every chunk of a step.
         let wave_spans_k = op != Op::BwdData || tile.k <= chunk * arch.wave_size;
         let buffer_loads =

@@ -48,9 +48,15 @@ pub fn holds(launch: &Launch) -> bool {
     launch.symbol.starts_with(PREFIX)
 }
 
+/// The element type of the utility kernels that go with `instance`. An 8-bit instance launches none,
+/// and shares those of fp16.
+pub fn dtype(instance: &Instance) -> DType {
+    if instance.dtype.is_byte() { DType::Fp16 } else { instance.dtype }
+}
+
 /// The element types for which `instances` need utility kernels.
 pub fn dtypes<'a>(instances: impl IntoIterator<Item = &'a Instance>) -> BTreeSet<DType> {
-    instances.into_iter().map(|instance| instance.dtype).collect()
+    instances.into_iter().map(dtype).collect()
 }
 
 /// What to compile for `dtype`, on any architecture.

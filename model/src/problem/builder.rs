@@ -38,7 +38,9 @@ pub(super) enum Placement {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ProblemBuilder {
-    pub(super) dtype: DType,
+    /// The types of x, w and y.
+    pub(super) dtypes: [DType; 3],
+    pub(super) zero_point: i8,
     pub(super) math: Math,
     pub(super) x_shape: Vec<u64>,
     pub(super) w_shape: Vec<u64>,
@@ -58,7 +60,8 @@ pub struct ProblemBuilder {
 impl ProblemBuilder {
     pub(super) fn new(dtype: DType, x_shape: &[u64], w_shape: &[u64]) -> Self {
         Self {
-            dtype,
+            dtypes: [dtype; 3],
+            zero_point: 0,
             math: Math::Exact,
             x_shape: x_shape.to_vec(),
             w_shape: w_shape.to_vec(),
@@ -109,6 +112,29 @@ impl ProblemBuilder {
     /// Extends the end of each axis of a transposed convolution's y.
     pub fn output_padding(self, padding: &[u64]) -> Self {
         Self { output_padding: Some(padding.to_vec()), ..self }
+    }
+
+    /// Gives x a type of its own. One 8-bit float may meet another in w.
+    pub fn dtype_in(mut self, dtype: DType) -> Self {
+        self.dtypes[0] = dtype;
+        self
+    }
+
+    /// Gives w a type of its own. One 8-bit float may meet another in x.
+    pub fn dtype_wei(mut self, dtype: DType) -> Self {
+        self.dtypes[1] = dtype;
+        self
+    }
+
+    /// Gives y, and the epilogue's tensors that lie like it, any type, if x and w have 8 bits.
+    pub fn dtype_out(mut self, dtype: DType) -> Self {
+        self.dtypes[2] = dtype;
+        self
+    }
+
+    /// Sets the value of an int8 x that stands for zero. Padding counts as that zero.
+    pub fn zero_point(self, zero_point: i8) -> Self {
+        Self { zero_point, ..self }
     }
 
     /// Allows TF32 for an fp32 problem.
@@ -223,10 +249,13 @@ impl ProblemBuilder {
     }
 
     /// Switches on whatever reads or writes `operand`, for a caller that lists its tensors. With a
-    /// `dtype` of fp32, the parameters or the weight gradient become that too. No other type has an
-    /// effect, so compare each with the [operand table](super::Problem::operand_table).
+    /// `dtype` of fp32, the parameters or the weight gradient become that too, and beside an 8-bit x,
+    /// w and y take any type. No other type has an effect, so compare each with the
+    /// [operand table](super::Problem::operand_table).
     pub fn operand(self, operand: Operand, dtype: DType) -> Self {
         let builder = match (operand, dtype) {
+            (Operand::W, _) if self.dtypes[0].is_byte() => self.dtype_wei(dtype),
+            (Operand::Y, _) if self.dtypes[0].is_byte() => self.dtype_out(dtype),
             (Operand::W, DType::Fp32) => self.fp32_weight_gradient(),
             (Operand::Scale | Operand::Bias, DType::Fp32) => self.fp32_parameters(),
             _ => self,

@@ -58,6 +58,19 @@ pub enum ProblemError {
     UnknownOperand { name: String, known: String },
     #[error("TF32 is a way of multiplying fp32, but the type is {0}")]
     Tf32(DType),
+    #[error("{0}")]
+    Types(String),
+    #[error("there are no gradients in {dtype}, so no {op}; use forward, which may be transposed")]
+    ByteGradient { dtype: DType, op: Op },
+    #[error("{0} takes the standard epilogue only; leave out sums and declared epilogues")]
+    ByteEpilogue(DType),
+    #[error("a zero point belongs to int8 inputs, but x is {0}")]
+    ZeroPoint(DType),
+    #[error(
+        "an output sums {terms} products, and int32 is sure to hold only {limit}; use fewer \
+         channels in a group, or fewer taps"
+    )]
+    SumTooLong { terms: u64, limit: u64 },
     #[error(
         "the layout of {0} was never stated; add `.layout(Layout::Nchw)` for channels-first \
          memory, as in a contiguous PyTorch tensor, or `.layout(Layout::Nhwc)` for channels-last"

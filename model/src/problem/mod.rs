@@ -47,7 +47,7 @@ impl Problem {
         self.op
     }
 
-    /// The element type.
+    /// The element type of x or dy. The [operand table](Self::operand_table) has every tensor's.
     pub fn dtype(&self) -> DType {
         self.conv.dtype
     }

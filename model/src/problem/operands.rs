@@ -108,6 +108,7 @@ impl Problem {
                 (name_if_written, Access::Written, self.conv.bias_gradient_dtype())
             }
             true => (name_if_written, Access::Written, self.conv.output_dtype),
+            false if operand == Operand::W => (name_if_read, Access::Read, self.conv.dense_dtype),
             false => (name_if_read, Access::Read, self.conv.dtype),
         };
         OperandInfo { operand, name, access, shape, dtype }
@@ -127,7 +128,7 @@ impl Problem {
             InputKind::Tensor if self.op == Op::Forward => ShapeKind::Output,
             InputKind::Tensor => ShapeKind::Input,
         };
-        let dtype = dtype.unwrap_or(self.conv.dtype);
+        let dtype = dtype.unwrap_or(self.conv.output_dtype);
         OperandInfo { operand, name: operand.name(), access, shape, dtype }
     }
 

@@ -15,6 +15,7 @@ impl ProblemBuilder {
         if !(3..=5).contains(&rank) {
             return Err(ProblemError::Rank(rank));
         }
+        self.check_types(op)?;
         self.check_options(op)?;
         let x_shape = self.five("the shape of x", &self.x_shape, 1)?;
         let w_shape = self.five("the shape of w", &self.w_shape, 1)?;
@@ -31,10 +32,13 @@ impl ProblemBuilder {
             (true, Op::BwdWeight) => (y, x, op),
         };
         let widens = self.fp32_weight_gradient && op == Op::BwdWeight;
+        let [dtype, dense_dtype, output_dtype] = self.dtypes;
         let conv = Conv {
             op: kernel_op,
-            dtype: self.dtype,
-            output_dtype: if widens { DType::Fp32 } else { self.dtype },
+            dtype,
+            dense_dtype,
+            zero_point: self.zero_point,
+            output_dtype: if widens { DType::Fp32 } else { output_dtype },
             math: self.math,
             groups: self.groups,
             axes: axes.map(simplified),
@@ -48,6 +52,7 @@ impl ProblemBuilder {
         if conv.output().overlaps_itself() {
             return Err(ProblemError::OutputOverlapsItself(op.output()));
         }
+        check_sum_fits(&conv)?;
         Ok(Problem { op, dims: rank - 2, conv })
     }
 
@@ -61,10 +66,20 @@ impl ProblemBuilder {
         }
     }
 
+    fn check_types(&self, op: Op) -> Result<(), ProblemError> {
+        let dtype = self.dtypes[0];
+        DType::mismatch(self.dtypes).map(ProblemError::Types).map_or(Ok(()), Err)?;
+        let has_more = self.epilogue.declared.is_some() || self.sums != StandardSums::default();
+        Err(match () {
+            () if self.math == Math::Tf32 && dtype != DType::Fp32 => ProblemError::Tf32(dtype),
+            () if self.zero_point != 0 && dtype != DType::Int8 => ProblemError::ZeroPoint(dtype),
+            () if dtype.is_byte() && op != Op::Forward => ProblemError::ByteGradient { dtype, op },
+            () if dtype.is_byte() && has_more => ProblemError::ByteEpilogue(dtype),
+            () => return Ok(()),
+        })
+    }
+
     fn check_options(&self, op: Op) -> Result<(), ProblemError> {
-        if self.math == Math::Tf32 && self.dtype != DType::Fp32 {
-            return Err(ProblemError::Tf32(self.dtype));
-        }
         let has_terms = Epilogue { declared: None, ..self.epilogue } != Epilogue::default()
             || self.sums != StandardSums::default();
         match (self.epilogue.declared, op) {
@@ -97,7 +112,9 @@ impl ProblemBuilder {
     fn simplified_epilogue(&self, op: Op) -> Epilogue {
         let own = self.epilogue.in_direction(op);
         let Epilogue { scale, bias, fp32_parameters, activation, derivative, .. } = own;
-        let fp32_parameters = fp32_parameters && (scale || bias) && self.dtype != DType::Fp32;
+        let dtype = self.dtypes[0];
+        let fp32_parameters =
+            (fp32_parameters || dtype.is_byte()) && (scale || bias) && dtype != DType::Fp32;
         let is_leaky = [activation, derivative].contains(&Activation::LeakyRelu);
         Epilogue { fp32_parameters, negative_slope: own.negative_slope.filter(|_| is_leaky), ..own }
     }
@@ -206,6 +223,19 @@ impl ProblemBuilder {
         let Some(values) = values else { return Ok([absent; 3]) };
         check_length(what, values, self.x_shape.len() - 2)?;
         Ok(right_aligned(values, absent))
+    }
+}
+
+/// Refuses an int8 problem whose sums could leave int32, where they would wrap around.
+fn check_sum_fits(conv: &Conv) -> Result<(), ProblemError> {
+    let largest =
+        u64::from(conv.zero_point.abs_diff(i8::MIN).max(conv.zero_point.abs_diff(i8::MAX)));
+    let limit = i32::MAX as u64 / (largest * u64::from(i8::MIN.unsigned_abs()));
+    match conv.terms() {
+        terms if conv.dtype == DType::Int8 && terms > limit => {
+            Err(ProblemError::SumTooLong { terms, limit })
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! A borrowed DLPack array.
 
 use dlpark::DlpackFlags;
-use dlpark::ffi::{DLDataType, DLDeviceType};
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType};
 use dlpark::python::{ImportedDlpack, from_dlpack};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -10,10 +10,16 @@ use tileconv::{Access, DType, DeviceSpec, OperandInfo, Problem, ShapeKind};
 use crate::devices::Place;
 use crate::layer::{View, list};
 
-const DTYPES: [(DLDataType, DType); 3] = [
+const DTYPES: [(DLDataType, DType); 9] = [
     (DLDataType::F16, DType::Fp16),
     (DLDataType::BF16, DType::Bf16),
     (DLDataType::F32, DType::Fp32),
+    (DLDataType::scalar(DLDataTypeCode::INT, 8), DType::Int8),
+    (DLDataType::scalar(DLDataTypeCode::INT, 32), DType::Int32),
+    (DLDataType::scalar(DLDataTypeCode::FLOAT8_E4M3FN, 8), DType::Fp8),
+    (DLDataType::scalar(DLDataTypeCode::FLOAT8_E5M2, 8), DType::Bf8),
+    (DLDataType::scalar(DLDataTypeCode::FLOAT8_E4M3FNUZ, 8), DType::Fp8Fnuz),
+    (DLDataType::scalar(DLDataTypeCode::FLOAT8_E5M2FNUZ, 8), DType::Bf8Fnuz),
 ];
 
 /// An array of a type and on a device that tileconv serves. It keeps the array's memory alive.
@@ -38,7 +44,7 @@ impl Array {
         let tensor = imported.validate().map_err(malformed)?;
 
         let Some(&(_, dtype)) = DTYPES.iter().find(|(code, _)| code.matches(tensor.dtype())) else {
-            let remedy = "convert it to float16, bfloat16 or float32";
+            let remedy = "convert it to float16, bfloat16, float32, int8 or an 8-bit float";
             return Err(PyTypeError::new_err(format!("{name} has another element type; {remedy}")));
         };
         let index = tensor.device().device_id as u32;

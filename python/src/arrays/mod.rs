@@ -25,6 +25,7 @@ pub struct Epilogue<'py> {
     residual_after: bool,
     alpha: f32,
     beta: f32,
+    zero_point: i8,
 }
 
 impl Epilogue<'_> {
@@ -128,7 +129,11 @@ fn problem(
     tensors[op.output().index()].check_writable()?;
     let layer = options.layer(first.dtype, x.view.shape, w.view.shape)?;
     y.check_shape(&layer.y_shape().map_err(exception)?)?;
-    let builder = layer.placed(&tensors.map(|array| array.view));
+    let mut builder =
+        layer.placed(&tensors.map(|array| array.view)).zero_point(epilogue.zero_point);
+    if first.dtype.is_byte() {
+        builder = builder.dtype_wei(w.dtype).dtype_out(y.dtype);
+    }
     let mut builder = epilogue.terms(op, w.dtype)?.describe(builder, op);
     if let Some(name) = &epilogue.declared {
         let dispatcher = first.place.dispatcher().map_err(exception)?;

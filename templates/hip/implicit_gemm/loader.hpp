@@ -27,7 +27,7 @@ struct Loader {
   };
 
   Operand operand;
-  const T* base;
+  const Stored<Config>* base;
   int first_row, first_column;
   decltype(operand.row(0)) rows[kPasses];
   decltype(operand.column(0)) columns[kVectors];
@@ -109,6 +109,10 @@ using LoaderAcrossK =
            Choose<Config::kTableBytes != 0, TableLoader<Config, kGathered, kExtent>,
                   WalkingLoader<Config, kGathered, kExtent>>>;
 
+// byte_loader.hpp defines this.
+template <class Config, bool kGathered, int kExtent, bool kRowsAreK>
+struct ByteLoader;
+
 template <class Config>
 struct LoaderTypes {
   static constexpr bool kWeight = Config::kBackwardWeight;
@@ -120,11 +124,12 @@ struct LoaderTypes {
 
   template <bool kGathered, bool kAlongPixels, int kExtent, bool kRowsAreK,
             class Inner = Operand<Config, kGathered>>
-  using Of = Choose<
-      Config::kBufferLoads,
-      Choose<kRowsAreK, LoaderAcrossK<Config, kGathered, kExtent>,
-             LoaderAlongK<Config, kGathered, kExtent>>,
-      Loader<Config, Choose<kAlongPixels, TransposedOperand<Inner>, Inner>, kExtent, kRowsAreK>>;
+  using Of = Choose<Config::kBufferLoads,
+                    Choose<kRowsAreK, LoaderAcrossK<Config, kGathered, kExtent>,
+                           LoaderAlongK<Config, kGathered, kExtent>>,
+                    Choose<LoadsBytes<Config>, ByteLoader<Config, kGathered, kExtent, kRowsAreK>,
+                           Loader<Config, Choose<kAlongPixels, TransposedOperand<Inner>, Inner>,
+                                  kExtent, kRowsAreK>>>;
   using A = Of<!kWeight, kAlongPixelsA, Config::kTileM, kTransposeA>;
   using B = Of<kWeight, kAlongPixelsB, Config::kTileN, kTransposeB>;
 };

@@ -6,6 +6,7 @@
 
 #include "implicit_gemm/loader.hpp"
 #include "implicit_gemm/places.hpp"
+#include "implicit_gemm/zero_point.hpp"
 
 namespace tileconv::implicit_gemm {
 
@@ -30,6 +31,7 @@ struct Multiplier {
 
   u32 wave_n, wave_m, wave_k;
   Accumulator<Mma> acc[kRows][kColumns] = {};
+  [[no_unique_address]] ZeroPoint<Mma, T, kColumns> zero_point;
 
   TC_DEVICE void locate(u32 wave) {
     wave_n = wave % Config::kWavesN;
@@ -141,6 +143,8 @@ struct Multiplier {
           multiply(Mma{}, acc[i][j], share(operands.a[d][i], own), share(operands.b[d][j], own));
         }
       }
+      if constexpr (kSame<T, i8>)
+        zero_point.accumulate([&](int j) { return share(operands.b[d][j], own); });
     }
   }
 

@@ -16,6 +16,22 @@
 
 namespace tileconv::implicit_gemm {
 
+// Whether the inputs have 8 bits, which bytes.hpp deals with.
+template <class Config>
+concept LoadsBytes = requires { typename Config::Stored; };
+
+// The type of the inputs in memory. Config::T is their type in LDS.
+template <class Config>
+struct StoredType {
+  using Type = typename Config::T;
+};
+template <LoadsBytes Config>
+struct StoredType<Config> {
+  using Type = typename Config::Stored;
+};
+template <class Config>
+using Stored = typename StoredType<Config>::Type;
+
 // A row or a column beyond the end of its matrix has a negative last coordinate.
 TC_DEVICE bool both_exist(const auto& row, const auto& column) {
   return (row.at[2] | column.at[2]) >= 0;
@@ -161,7 +177,7 @@ struct GatheredOperand {
 
   TC_DEVICE auto base() const {
     const GemmArguments& args = product.args;
-    return static_cast<const typename Config::T*>(args.gathered.data) +
+    return static_cast<const Stored<Config>*>(args.gathered.data) +
            product.group * args.channels.value * args.gathered.strides[1];
   }
   TC_DEVICE auto row(Index index) const {
@@ -193,7 +209,7 @@ struct DenseOperand {
   const Product<Config>& product;
 
   TC_DEVICE auto base() const {
-    return static_cast<const typename Config::T*>(product.args.dense.data) +
+    return static_cast<const Stored<Config>*>(product.args.dense.data) +
            product.group * product.args.dense_group_stride;
   }
   TC_DEVICE auto row(Index index) const {

@@ -138,4 +138,30 @@ TC_MULTIPLY(WmmaRdna4, BFloat, short, wmma_f32_16x16x16_bf16_w32_gfx12)
 
 #undef TC_MULTIPLY
 
+// The same for int8. The builtin's arguments name the fragments `a` and `b`, and the `sums`.
+#define TC_MULTIPLY_INT8(Mma, Element, builtin, ...)                                \
+  TC_DEVICE void multiply(Mma, Accumulator<Mma>& d, const FragmentA<Mma, i8>& left, \
+                          const FragmentB<Mma, i8>& right) {                        \
+    const auto a = as_vector<Element>(left), b = as_vector<Element>(right);         \
+    const auto sums = as_vector<i32>(d);                                            \
+    d = bit_cast<Accumulator<Mma>>(__builtin_amdgcn_##builtin(__VA_ARGS__));        \
+  }
+
+#if __has_builtin(__builtin_amdgcn_mfma_i32_16x16x32_i8)
+TC_MULTIPLY_INT8(MfmaInt16x16x32, i64, mfma_i32_16x16x32_i8, a, b, sums, 0, 0, 0)
+#endif
+#if __has_builtin(__builtin_amdgcn_mfma_i32_16x16x16i8)
+TC_MULTIPLY_INT8(MfmaInt16x16x16, i32, mfma_i32_16x16x16i8, a, b, sums, 0, 0, 0)
+#endif
+
+// WMMA is told that both factors are signed, and that it must not clamp.
+#if __has_builtin(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32)
+TC_MULTIPLY_INT8(WmmaIntRdna3, i32, wmma_i32_16x16x16_iu8_w32, true, a, true, b, sums, false)
+#endif
+#if __has_builtin(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12)
+TC_MULTIPLY_INT8(WmmaIntRdna4, i32, wmma_i32_16x16x16_iu8_w32_gfx12, true, a, true, b, sums, false)
+#endif
+
+#undef TC_MULTIPLY_INT8
+
 }  // namespace tileconv

@@ -126,7 +126,8 @@ TC_DEVICE void load_matrices(u32 (&words)[kCount], int row);
 #if defined(__gfx950__)
 template <int kRun, class T, int kCount>
 TC_DEVICE void read_lds(Pack<T, kCount>& pack, int index, const T* __restrict__ from) {
-  using Run = u16 __attribute__((ext_vector_type(kRun * sizeof(T) / 2)));
+  using Unit = Choose<sizeof(T) == 1, u8, u16>;
+  using Run = Unit __attribute__((ext_vector_type(kRun * sizeof(T) / sizeof(Unit))));
   const Run run = *reinterpret_cast<const Run*>(from);
   pack.template read<kRun>(index, reinterpret_cast<const T*>(&run));
 }

@@ -10,7 +10,8 @@ struct Place {
   int row, column;
 };
 
-// NVIDIA's mma.m16n8k16 for 16-bit types (two elements a register) and m16n8k8 for TF32 (one).
+// NVIDIA's mma.m16n8k32 for int8 (four elements a register), m16n8k16 for 16-bit types (two) and
+// m16n8k8 for TF32 (one).
 template <int kPerRegister>
 struct MmaSync {
   static constexpr int kM = 16, kN = 8, kK = 8 * kPerRegister;
@@ -27,6 +28,7 @@ struct MmaSync {
     return {lane / 4 + e / 2 * 8, lane % 4 * 2 + e % 2};
   }
 };
+using Mma16x8x32 = MmaSync<4>;
 using Mma16x8x16 = MmaSync<2>;
 using Mma16x8x8 = MmaSync<1>;
 
@@ -52,6 +54,8 @@ using Mfma16x16x16 = Mfma<16, 16>;
 using Mfma16x16x8 = Mfma<16, 8>;
 using Mfma16x16x4 = Mfma<16, 4>;
 using Mfma32x32x2 = Mfma<32, 2>;
+using MfmaInt16x16x32 = Mfma<16, 32>;
+using MfmaInt16x16x16 = Mfma<16, 16>;
 
 // gfx90a's 16-bit MFMA counts subnormal factors as zero. There `Flushing` names the bare fp16
 // instruction, around which isa/subnormals.hpp builds a `multiply` that keeps them.
@@ -82,6 +86,15 @@ struct WmmaRdna4 {
   static TC_DEVICE constexpr Place d(int lane, int e) { return {lane / 16 * 8 + e, lane % 16}; }
 };
 
+using WmmaIntRdna3 = WmmaRdna3;
+
+struct WmmaIntRdna4 : WmmaRdna4 {
+  static constexpr int kRun = 8;
+
+  static TC_DEVICE constexpr Place a(int lane, int e) { return {lane % 16, lane / 16 * 8 + e}; }
+  static TC_DEVICE constexpr Place b(int lane, int e) { return a(lane, e); }
+};
+
 // kCount of AMD's instructions in a row along k, as they are read from LDS. Any order of k that A
 // and B share gives the same product, so a lane takes adjacent elements, in fewer and wider reads.
 template <class Mma, int kCount>
@@ -109,8 +122,10 @@ struct Fma {
 };
 using Fma8x4x4 = Fma<32, 4>;
 using Fma8x4x8 = Fma<32, 8>;
+using Fma8x4x16 = Fma<32, 16>;
 using Fma8x8x4 = Fma<64, 4>;
 using Fma8x8x8 = Fma<64, 8>;
+using Fma8x8x16 = Fma<64, 16>;
 
 // Plain multiply-adds on a register tile of 4 x 4 results in each lane. Its operands are 4 x 4 too,
 // so they are read in whole chunks along either axis. NVIDIA's LDS reads twice as fast when lanes
@@ -159,7 +174,13 @@ template <int kLanes, int kDepth, class T>
 TC_DEVICE void multiply(Fma<kLanes, kDepth>, Accumulator<Fma<kLanes, kDepth>>& d,
                         const Pack<T, kDepth>& a, const Pack<T, kDepth>& b) {
   TC_UNROLL
-  for (int k = 0; k < kDepth; ++k) d.values[0] += to_float(a.get(k)) * to_float(b.get(k));
+  for (int k = 0; k < kDepth; ++k) {
+    if constexpr (kSame<T, i8>) {
+      add_integer(d.values[0], a.get(k) * b.get(k));
+    } else {
+      d.values[0] += to_float(a.get(k)) * to_float(b.get(k));
+    }
+  }
 }
 
 }  // namespace tileconv

@@ -87,7 +87,7 @@ struct MatrixOperands {
         right[Mma::b(lane, e).column][Mma::b(lane, e).row] = factor(own.b.get(e));
       }
     }
-    if constexpr (kRdna3) {
+    if constexpr (kRdna3 && !kSame<T, i8>) {
       add_in_pairs(lanes, left, right);
     } else {
       add_at_once(lanes, left, right);
@@ -111,6 +111,8 @@ struct MatrixOperands {
       }
     }
     for_each_accumulator(lanes, [&](f32& acc, Place at) {
+      // fp32 holds the sum of one instruction's int8 products exactly.
+      if constexpr (kSame<T, i8>) return add_integer(acc, i32(product[at.row][at.column]));
       acc += product[at.row][at.column];
       if constexpr (kFlushes) acc = flushed<f32>(acc);
     });

@@ -154,6 +154,14 @@ TC_DEVICE void multiply(MmaSync<kPerRegister>, Accumulator<MmaSync<kPerRegister>
     TC_MMA("m16n8k16", "f16");
   } else if constexpr (kSame<T, BFloat>) {
     TC_MMA("m16n8k16", "bf16");
+  } else if constexpr (kSame<T, i8>) {
+    auto sums = bit_cast<Pack<u32, 4>>(d);
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(sums.words[0]), "+r"(sums.words[1]), "+r"(sums.words[2]), "+r"(sums.words[3])
+        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b.words[0]),
+          "r"(b.words[1]));
+    d = bit_cast<Accumulator<MmaSync<kPerRegister>>>(sums);
   } else {
     TC_MMA("m16n8k8", "tf32");
   }

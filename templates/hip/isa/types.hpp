@@ -3,6 +3,7 @@
 
 namespace tileconv {
 
+using i8 = signed char;
 using u8 = unsigned char;
 using u16 = unsigned short;
 using i32 = int;
@@ -82,6 +83,8 @@ struct alignas(kCount * sizeof(T) < kChunkBytes ? kCount * sizeof(T) : kChunkByt
   TC_DEVICE T get(int index) const {
     if constexpr (sizeof(T) == 4) {
       return bit_cast<T>(words[index]);
+    } else if constexpr (sizeof(T) == 1) {
+      return T(words[index / 4] >> index % 4 * 8);
     } else {
       return T(u16(words[index / 2] >> index % 2 * 16));
     }
@@ -91,6 +94,8 @@ struct alignas(kCount * sizeof(T) < kChunkBytes ? kCount * sizeof(T) : kChunkByt
   TC_DEVICE void put(int index, T value) {
     if constexpr (sizeof(T) == 4) {
       words[index] = bit_cast<u32>(value);
+    } else if constexpr (sizeof(T) == 1) {
+      words[index / 4] |= u32(u8(value)) << index % 4 * 8;
     } else {
       words[index / 2] |= u32(value) << index % 2 * 16;
     }
@@ -125,7 +130,8 @@ struct alignas(kCount * sizeof(T) < kChunkBytes ? kCount * sizeof(T) : kChunkByt
 template <class T>
 using Chunk = Pack<T, kChunk<T>>;
 
-// One lane's share of the fp32 result of a matrix instruction.
+// One lane's share of the fp32 result of a matrix instruction. Those that multiply int8 keep the
+// bits of int32 sums here, which wrap around.
 template <class Mma>
 struct Accumulator {
   f32 values[Mma::kD];
@@ -136,10 +142,16 @@ using FragmentA = Pack<T, Mma::kA>;
 template <class Mma, class T>
 using FragmentB = Pack<T, Mma::kB>;
 
+// Adds to an accumulator that holds an int32 sum.
+TC_DEVICE void add_integer(f32& acc, u32 addend) {
+  acc = bit_cast<f32>(bit_cast<u32>(acc) + addend);
+}
+
 constexpr f32 kInfinity = __builtin_huge_valf();
 TC_DEVICE bool is_nan(f32 value) { return value != value; }
 
 TC_DEVICE f32 to_float(f32 value) { return value; }
+TC_DEVICE f32 to_float(i8 value) { return value; }
 TC_DEVICE f32 to_float(BFloat value) { return bit_cast<f32>(u32(value) << 16); }
 
 // Rounds to bf16, to nearest even, without the hardware's help. NaN stays NaN.

@@ -21,7 +21,8 @@ Pack<T, kCount> read_operand() {
   for (int e = 0; e < kCount; ++e) {
     f32 value;
     if (std::scanf("%f", &value) != 1) __builtin_trap();
-    const u32 bits = sizeof(T) == 4 ? bit_cast<u32>(value) : pack_pair<T>(value, 0);
+    u32 bits = sizeof(T) == 4 ? bit_cast<u32>(value) : pack_pair<T>(value, 0);
+    if (kSame<T, i8>) bits = u8(i32(value));
     operand.words[e * sizeof(T) / 4] |= bits << e * sizeof(T) % 4 * 8;
   }
   return operand;
@@ -47,13 +48,14 @@ int main() {
   for (int l = 0; l < kWaveSize; ++l) {
     for (f32& sum : d[l].values) {
       if (std::scanf("%f", &sum) != 1) __builtin_trap();
+      if (kSame<T, i8>) sum = bit_cast<f32>(i32(sum));
     }
     lanes[l] = new MatrixOperands<Mma, T>{d[l], a[l], b[l]};
   }
   MatrixOperands<Mma, T>::multiply_wave(lanes);
   std::puts("sums");
   for (const auto& own : d) {
-    for (const f32 sum : own.values) std::printf("%.9g\n", sum);
+    for (const f32 sum : own.values) std::printf("%.9g\n", kSame<T, i8> ? bit_cast<i32>(sum) : sum);
   }
 }
 
