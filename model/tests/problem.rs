@@ -209,7 +209,7 @@ fn the_standard_epilogues_terms_have_their_operands_and_directions() -> Result<(
     let expected = [("residual", Access::Read, own), ("pre_activation", Access::Read, own)];
     assert_eq!(rows(&problem), expected);
     assert_eq!(problem.shape(problem.operand_named("pre_activation")?), problem.shape(X));
-    assert_eq!(backward.build(Op::Forward), Err(ProblemError::DerivativeNotBwdData(Op::Forward)));
+    assert_eq!(backward.build(Op::Forward), small().residual_after().build(Op::Forward));
 
     let leaky = small().activation(Activation::LeakyRelu);
     for wrong in [small().negative_slope(0.2), leaky.negative_slope(f32::NAN)] {
