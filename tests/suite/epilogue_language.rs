@@ -234,7 +234,7 @@ sets:
         String::from_iter(report.split_inclusive('\n').filter(|l| l.starts_with("a.yaml")));
     expect_test::expect![[r#"
         a.yaml:2:26: in epilogue `plain`: unknown name `bais` (did you mean `bias`?); use one of acc, bias
-        a.yaml:3:26: in epilogue `quoted`: unknown function `sine` (did you mean `sin`?); use one of abs, min, max, sqrt, exp, ln, sin, cos, tanh, erf, clamp, relu, sigmoid, silu, gelu
+        a.yaml:3:26: in epilogue `quoted`: unknown function `sine` (did you mean `sin`?); use one of abs, min, max, sqrt, exp, ln, sin, cos, tanh, erf, clamp, relu, sigmoid, silu, gelu, gelu_tanh, hardswish, leaky_relu
         a.yaml:7:9: in epilogue `block`: this is a condition, but a number is needed; write `if CONDITION { 1 } else { 0 }`
         a.yaml:10:7: in epilogue `folded`: this `if` needs an `else`
         a.yaml:11:24: in epilogue `short`: unexpected end of input, expected an expression
