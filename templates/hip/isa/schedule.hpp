@@ -31,11 +31,13 @@ TC_DEVICE u32 pinned(u32 word) {
   return word;
 }
 
-// Completes a sum here. AMD's compiler would put off its multiplies, even past branches, and hold
-// all their factors in registers until then.
-TC_DEVICE void complete(f32& sum) {
+// Completes a value here, each time that this is reached. AMD's compiler would put off a sum's
+// multiplies, even past branches, and move the addresses that follow from an index out of a loop.
+// Either way it holds them all in registers.
+template <class Value>
+TC_DEVICE void complete(Value& value) {
 #if defined(__AMDGCN__)
-  asm volatile("" : "+v"(sum));
+  asm volatile("" : "+v"(value));
 #endif
 }
 

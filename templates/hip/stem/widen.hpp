@@ -94,8 +94,9 @@ struct Widener {
   }
 
   TC_DEVICE int item_channel(u32 item) const {
-    return first_channel + channel_of(Mma::d(lane_index(), 0).row) +
-           item % kRuns * kLaneGroups * kRun;
+    u32 of_lane = channel_of(Mma::d(lane_index(), 0).row);
+    complete(of_lane);
+    return first_channel + of_lane + item % kRuns * kLaneGroups * kRun;
   }
 
   // The offset of an item's pixel, or -1.
@@ -171,8 +172,11 @@ struct Widener {
       store_late<Config>(args.output, items, [&](f32(&values)[kAtOnce * kRun]) {
         with_constant<kItems / kAtOnce>(step, [&](int own) {
           TC_UNROLL
-          for (int i = 0; i < kAtOnce * kRun; ++i)
+          for (int i = 0; i < kAtOnce * kRun; ++i) {
             values[i] = value(own * kAtOnce + i / kRun, i % kRun);
+            // Otherwise the branches merge into one indexed read, which puts `acc` in scratch.
+            complete(values[i]);
+          }
         });
       });
     }
