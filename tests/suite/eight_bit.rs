@@ -112,16 +112,20 @@ fn wide_loads_conform_as_sm_90a() {
 }
 
 #[test]
-fn a_graph_takes_the_type_of_its_output_and_transposes_with_dgrad() {
+fn a_graph_takes_an_output_type_and_a_zero_point_and_transposes_with_dgrad() {
     let dispatcher = host();
-    for (is_transposed, expected) in [(false, &[1011, 1021][..]), (true, &[1002, 1009, 1019, 1015])]
-    {
+    for (is_transposed, zero_point, expected) in [
+        (false, 0, &[1011, 1021][..]),
+        (false, 2, &[1001, 1011]),
+        (true, 0, &[1002, 1009, 1019, 1015]),
+        (true, 2, &[998, 999, 1009, 1009]),
+    ] {
         let mut graph = Graph::new("quantised", DType::Int8);
         let [x, w] = [("x", 3), ("w", 2)]
             .map(|(name, width)| graph.tensor(Tensor::new(name, &[1, 1, width])));
         let bias = graph.tensor(Tensor::new("bias", &[1]).with_dtype(DType::Fp32));
         let node = if is_transposed { Graph::conv_dgrad } else { Graph::conv_fprop };
-        let sums = node(&mut graph, x, w, Convolution::default());
+        let sums = node(&mut graph, x, w, Convolution::default().zero_point(zero_point));
         graph[sums].dims = vec![1, 1, expected.len() as u64];
         let y = graph.bias(sums, bias);
         (graph[y].is_output, graph[y].dtype) = (true, Some(DType::Int32));

@@ -16,6 +16,7 @@ pub struct Convolution {
     dilation: Option<Vec<u64>>,
     groups: Option<u64>,
     math: Math,
+    pub(super) zero_point: i8,
 }
 
 impl Convolution {
@@ -48,6 +49,11 @@ impl Convolution {
     /// Allows TF32 in an fp32 graph.
     pub fn math(self, math: Math) -> Self {
         Self { math, ..self }
+    }
+
+    /// Sets the value that stands for zero in the first input of an int8 graph, and in its padding.
+    pub fn zero_point(self, zero_point: i8) -> Self {
+        Self { zero_point, ..self }
     }
 
     /// The problem between tensors of these dims, which are as many for both and at least 3.

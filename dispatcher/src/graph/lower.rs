@@ -62,6 +62,7 @@ fn fused_problem(graph: &Graph, chain: &Chain<'_>) -> Result<(Problem, Operands)
     let w_type = graph[operands[&Operand::W]].dtype.unwrap_or(graph.io_type);
     let y_type = graph[operands[&Operand::Y]].dtype.unwrap_or(graph.io_type);
     let builder = builder.operand(Operand::W, w_type).operand(Operand::Y, y_type);
+    let builder = builder.zero_point(chain.attributes.zero_point);
     let problem = fusion.describe(graph, builder).build(op)?;
     operands.extend(fusion.operands);
     Ok((problem, operands))
