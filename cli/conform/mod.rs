@@ -9,7 +9,7 @@ mod shapes;
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use scenario::{Fit, Reading, Scenario};
 use shapes::Draw;
@@ -83,11 +83,15 @@ pub fn checks(instance: &Instance, arch: &Architecture, seed: u64) -> Result<Vec
     ensure!(!readings.is_empty(), "it accepts no problems below, at and above its tile's sizes");
 
     let scenarios = || Scenario::varied(instance);
-    let varied: Vec<_> = scenarios().filter_map(|s| search.find(s, &readings)).collect();
+    let mut varied: Vec<_> = scenarios().filter_map(|s| search.find(s, &readings)).collect();
     let (accepted, asked) = (varied.len(), scenarios().count());
     ensure!(2 * accepted > asked, "it accepts only {accepted} of {asked} kinds of problem");
     for Scenario { data, .. } in scenarios() {
-        ensure!(varied.iter().any(|check| check.data == data), "it accepts no {data} problem");
+        // The instance may refuse the features that come with this data, as a 1x1 one does padding.
+        if varied.iter().all(|check| check.data != data) {
+            let plain = search.find(Scenario { fit: None, features: &[], data }, &readings);
+            varied.push(plain.with_context(|| format!("it accepts no {data} problem"))?);
+        }
     }
     Ok(fitted.into_iter().flatten().chain(varied).collect())
 }
