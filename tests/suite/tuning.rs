@@ -202,10 +202,12 @@ fn bundles_stand_beside_the_built_in_instances_at_their_priorities() {
 fn an_instance_with_a_wrong_result_is_reported_and_never_chosen() {
     let folder = Folder::with_sets(&SMALL.replace("fp16", "fp16, groups: 1"));
     folder.write_templates();
-    let epilogue = folder.text("hip/common/epilogue.hpp");
-    let doubling =
-        epilogue.replace("output.alpha == 1", "false").replace("*= output.alpha", "*= 2");
-    folder.write("hip/common/epilogue.hpp", doubling);
+    let standard = folder.text("hip/common/standard.hpp");
+    let doubling = standard
+        .replace("output.alpha == 1", "false")
+        .replace("output.alpha != 1", "true")
+        .replace("scale * acc", "2 * acc");
+    folder.write("hip/common/standard.hpp", doubling);
     folder.succeeds("build sets.yaml --arch host --templates hip --out out");
     let wrong = folder.manifest().targets.remove(0).instances.remove(0).instance.name();
     let line =
