@@ -78,7 +78,9 @@ def results(model, x, forward=None, autocast=None):
     with torch.set_grad_enabled(model.training):
         with torch.autocast(x.device.type, autocast, enabled=autocast is not None):
             y = (model if forward is None else forward)(x)
-        dy = torch.arange(y.numel(), device=y.device).sin().view(y.shape).bfloat16()
+        # With a mean of zero, a bias's gradient would cancel until only rounding was left.
+        wave = torch.arange(y.numel(), device=y.device).sin() + 0.5
+        dy = wave.view(y.shape).bfloat16()
         leaves = [x, *model.parameters()]
         gradients = torch.autograd.grad(y, leaves, dy.to(y)) if model.training else ()
     buffers = [
