@@ -26,10 +26,13 @@ TC_DEVICE void multiply_channel(const Filter& filter, const Box<Config, true>& b
   const int steps = Config::kSteps > 1 ? filter.steps : 1;
   const int slices = Config::kFilterD > 1 ? filter.extent[0].value : 1;
   const int stacks = Config::kStacks > 1 ? filter.stacks : 1;
+  // A block of over 256 lanes has no registers to keep the band's addresses from channel to
+  // channel. This zero, which no compiler can see through, has them worked out for each.
+  const int zero = Config::kThreads > 256 ? plane >> 30 : 0;
   // A loop that is known to run at least once needs no zeroed accumulators in case it does not.
   TC_NO_UNROLL
   for (u32 step = 0; step == 0 || step < steps; ++step) {
-    const Band<Config> band(filter, step * Mma::kK);
+    const Band<Config> band(filter, step * Mma::kK + zero);
     TC_NO_UNROLL
     for (int slice = 0; slice < slices; ++slice) {
       TC_NO_UNROLL
@@ -98,8 +101,10 @@ TC_DEVICE void convolve(const ToeplitzArguments& args) {
       drain.stage(channel, acc, !is_suspect);
       suspects |= Bits<Config>(is_suspect) << own;
     }
-    if (suspects != 0) redo<Config>(afresh(args), tile, suspects);
-    if (suspects != 0 || kStartsLate<Config>) restart();
+    if (suspects != 0) {
+      redo<Config>(afresh(args), tile, suspects);
+      restart();
+    }
     barrier();
     drain.store();
   };

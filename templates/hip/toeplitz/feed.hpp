@@ -60,11 +60,9 @@ struct Feed {
     return spot.row + round * int(side().round_rows.value);
   }
 
-  // Calls `visit(element of the brick, whether it exists, address)` for each access of kVector
-  // elements in one brick. Unless `wanted`, none exists.
-  template <int kVector, class Visit>
-  TC_DEVICE void locate(const Tile& tile, const Spot& spot, int round, bool wanted,
-                        Visit visit) const {
+  // Loads one brick from memory, or returns zeros unless `wanted`.
+  template <int kVector>
+  TC_DEVICE Brick read(const Tile& tile, const Spot& spot, int round, bool wanted) const {
     const Side& side = this->side();
     const Box box(args, block, tile);
     const int channel = block.channel + spot.channel;
@@ -77,41 +75,23 @@ struct Feed {
     const auto plane = Choose<kPlanar, u64, u32>(channel) * channel_stride;
     const T* const line =
         settled(image + (plane + (slice * side.strides[0] + row * side.strides[1])));
+    Brick brick = {};
     TC_UNROLL
     for (int c = 0; c < kChannels; c += kPlanar ? 1 : kVector) {
       const int columns = (real_row & (channel + c < args.tiling.channels)) ? side.extent[2] : 0;
       TC_UNROLL
       for (int i = 0; i < kColumns; i += kPlanar ? kVector : 1) {
         const int column = box.index(2, spot.column + i);
-        visit(element(i, c), within(column, columns),
-              line + c * channel_stride + column * column_stride);
+        const bool exists = within(column, columns);
+        const T* const from = line + c * channel_stride + column * column_stride;
+        if constexpr (kVector == 1 || kSpreadPairs) {
+          brick.put(element(i, c), value_if(exists, from));
+        } else {
+          read_if<kVector>(exists, brick, element(i, c), from);
+        }
       }
     }
-  }
-
-  template <int kVector>
-  TC_DEVICE Brick read(const Tile& tile, const Spot& spot, int round, bool wanted) const {
-    Brick brick = {};
-    locate<kVector>(tile, spot, round, wanted, [&](int element, bool exists, const T* from) {
-      if constexpr (kVector == 1 || kSpreadPairs) {
-        brick.put(element, value_if(exists, from));
-      } else {
-        read_if<kVector>(exists, brick, element, from);
-      }
-    });
     return brick;
-  }
-
-  // Asks L2 for what `start` would load.
-  TC_DEVICE void warm_cache(const Tile& tile, bool exists) const {
-    const Spot spot(side(), thread_index());
-    TC_UNROLL
-    for (int i = 0; i < kRounds; ++i) {
-      locate<kWidest>(tile, spot, i, exists & (thread_index() < side().spots),
-                      [](int, bool is_real, const T* from) {
-                        if (is_real) prefetch(from);
-                      });
-    }
   }
 
   TC_DEVICE void write(const Brick& brick, const Tile& tile, const Spot& spot, int round) const {
@@ -193,12 +173,6 @@ struct Feed {
   }
 };
 
-// A block of over 256 lanes has too few registers to multiply beside the next tile's loads. It only
-// prefetches that tile to L2, and `consume` must always call `restart()` after its multiplies.
-template <class Config>
-constexpr bool kStartsLate = kSame<typename Config::Pipeline, pipeline::Mem> &&
-                             !Config::kBackwardWeight && Config::kThreads > 256;
-
 // Calls `prepare()` once, and `consume(tile, tainted, restart)` for each of the block's tiles, with
 // a barrier before and after. In backward-weight, `tainted` says that a NaN or an infinity of x may
 // meet a structural zero. The `mem` pipeline has the next tile's loads in flight meanwhile. A rare
@@ -223,18 +197,13 @@ TC_DEVICE void walk_tiles(const Tiling& tiling, const Block<Config>& block, Prep
         ((feeds.start(tile, true), feeds.finish(tile, detector)), ...);
       }
     }
-    if constexpr (kStartsLate<Config>) {
-      (feeds.warm_cache(next, index < tiling.count), ...);
-    } else if constexpr (kAhead) {
-      (feeds.start(next, index < tiling.count), ...);
-    }
+    if constexpr (kAhead) (feeds.start(next, index < tiling.count), ...);
     const auto restart = [&] {
       if constexpr (kAhead) (feeds.restart(index), ...);
     };
     if (index >= tiling.count) pdl_launch_dependents();
     if (is_first) {
       prepare();
-      if constexpr (kStartsLate<Config>) restart();
     } else {
       bool tainted = false;
       if constexpr (Config::kBackwardWeight) {
