@@ -149,6 +149,8 @@ TC_MULTIPLY(WmmaRdna4, BFloat, short, wmma_f32_16x16x16_bf16_w32_gfx12)
 
 #if __has_builtin(__builtin_amdgcn_mfma_i32_16x16x32_i8)
 TC_MULTIPLY_INT8(MfmaInt16x16x32, i64, mfma_i32_16x16x32_i8, a, b, sums, 0, 0, 0)
+#endif
+#if defined(__gfx9_4_generic__)
 // gfx9-4-generic shares gfx90a's entry, but has only the deeper instruction. Zeros fill its K.
 TC_MULTIPLY_INT8(MfmaInt16x16x16, u32, mfma_i32_16x16x32_i8, i64(a), i64(b), sums, 0, 0, 0)
 #elif __has_builtin(__builtin_amdgcn_mfma_i32_16x16x16i8)
